@@ -1,0 +1,31 @@
+"""Turn videos into features and measure how good they are."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = ["Clips", "Extractor", "HicoError", "open_store"]
+
+# onnxruntime reads this when it is imported, so it is set before anything of ours can import it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+if TYPE_CHECKING:
+    from hico_eval.errors import HicoError
+    from hico_eval.extract.extractor import Extractor
+    from hico_eval.store.layout import Clips
+    from hico_eval.store.reader import open_store
+
+_HOMES = {
+    "Clips": "store.layout",
+    "Extractor": "extract.extractor",
+    "HicoError": "errors",
+    "open_store": "store.reader",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that commands and worker processes start fast."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

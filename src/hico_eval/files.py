@@ -1,0 +1,45 @@
+"""Outputs that appear whole or not at all."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hico_eval.errors import HicoError
+
+DRAFT_SUFFIX = ".draft"
+
+
+@contextmanager
+def atomic_output(path: Path, *, drafts: Path | None = None) -> Iterator[Path]:
+    """Yield a draft path to write; it is synced and takes `path`'s place only if the block ends well.
+
+    The draft lies beside `path`, or in `drafts` on the same file system.
+    """
+    if path.is_symlink():
+        path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = (drafts or path.parent) / f".{uuid.uuid4().hex}{DRAFT_SUFFIX}"
+    try:
+        yield draft
+        _sync(draft, os.O_RDWR)
+        draft.replace(path)
+        if os.name == "posix":
+            _sync(path.parent, os.O_RDONLY)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def refuse_foreign(path: Path, kind: str, is_ours: Callable[[Path], bool]) -> None:
+    """Stop before any work if writing `path` would destroy something that is not a `kind`."""
+    if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or is_ours(path))):
+        raise HicoError(f"{path} exists and is not {kind}, so it was left alone. Choose another name with -o.")
+
+
+def _sync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

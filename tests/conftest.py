@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support.models import save_thumbnail_model
+from support.videos import numbered_video
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run in parallel.
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if not os.environ.get("HICO_REFERENCE_DATA"):
+        pytest.skip("HICO_REFERENCE_DATA is not set")
+    return Path(os.environ["HICO_REFERENCE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def thumbnail_model(tmp_path_factory):
+    return save_thumbnail_model(tmp_path_factory.mktemp("model") / "thumbnails.onnx")
+
+
+@pytest.fixture
+def videos(tmp_path):
+    """Six short videos in two class folders."""
+    for number in range(6):
+        numbered_video(tmp_path / "videos" / "ab"[number % 2] / f"{number}.mp4", 20 + 10 * number)
+    return tmp_path / "videos"
