@@ -1,0 +1,1 @@
+"""Features in HDF5: one file, or a folder of files that are never changed once written."""

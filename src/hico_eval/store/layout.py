@@ -1,0 +1,104 @@
+"""The records of a store, and where its files lie."""
+
+import os
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hico_eval.errors import StoreError
+
+FORMAT_VERSION = 1
+FILE_SUFFIXES = (".h5", ".hdf5")
+NO_CHECKSUM = -1
+
+Recipe = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Clips:
+    """One video's features."""
+
+    features: NDArray[np.float32]
+    """`[clips, D]`, in time order."""
+    times: NDArray[np.float64]
+    """`[clips, 2]`: each clip's start and end in seconds."""
+    duration: float
+    """The video's length in seconds."""
+
+    def checksum(self) -> int:
+        return zlib.crc32(np.ascontiguousarray(self.features).data, zlib.crc32(np.ascontiguousarray(self.times).data))
+
+
+class Source(NamedTuple):
+    """The file that a video was read from, as it was then. The size is -1 where that is unknown."""
+
+    path: str = ""
+    size: int = -1
+    mtime_ns: int = -1
+
+    @classmethod
+    def of(cls, path: str | Path) -> "Source":
+        try:
+            status = os.stat(path)  # noqa: PTH116 - a Path for each of 100,000 videos is slow.
+        except OSError:
+            return cls(str(path))
+        return cls(str(path), status.st_size, status.st_mtime_ns)
+
+    def same_version(self, other: "Source") -> bool:
+        return self.size >= 0 and (self.size, self.mtime_ns) == (other.size, other.mtime_ns)
+
+
+class Entry(NamedTuple):
+    """What a file's index says of one stored video."""
+
+    video_id: str
+    rows: int
+    duration: float
+    source: Source
+    written_ns: int
+    checksum: int
+
+
+class Failure(NamedTuple):
+    video_id: str
+    reason: str
+    source: Source
+    written_ns: int
+
+
+def parts_folder(store: Path) -> Path:
+    """Where new work is committed: the store itself, or a folder beside a single file until the run ends."""
+    return store if store.is_dir() else store.with_name(f"{store.name}.parts")
+
+
+def store_files(store: Path) -> list[Path]:
+    try:
+        parts = sorted(path for path in parts_folder(store).iterdir() if path.suffix == ".h5" and path.name[0] != ".")
+    except (FileNotFoundError, NotADirectoryError):
+        parts = []
+    return [store, *parts] if store.is_file() else parts
+
+
+def require_same_recipe(stored: Recipe, new: Recipe, *, store: Path, remedy: str) -> None:
+    """Refuse to mix features that were made differently. Library versions may differ."""
+    stored, new = (_settings(recipe) for recipe in (stored, new))
+    differences = [
+        f"{key} {_short(stored.get(key))}, not {_short(new.get(key))}"
+        for key in {**stored, **new}
+        if stored.get(key) != new.get(key)
+    ]
+    if differences:
+        raise StoreError(f"{store} holds features made with {'; '.join(differences)}. {remedy}")
+
+
+def _settings(recipe: Recipe) -> Recipe:
+    flat = {**recipe, **recipe.get("clip", {})}
+    return {key: value for key, value in flat.items() if key not in ("clip", "versions", "notes")}
+
+
+def _short(value: object) -> str:
+    return "unset" if value is None else f"{value:g}" if isinstance(value, float) else str(value)[:16]
