@@ -1,0 +1,1 @@
+"""Find videos, and read lists and annotation files into records."""

@@ -1,0 +1,26 @@
+"""Read a user's text file, however their editor or spreadsheet saved it."""
+
+import unicodedata
+from pathlib import Path
+
+import charset_normalizer
+
+from hico_eval.errors import LabelError
+
+MOST_TEXT_BYTES = 2**30
+
+
+def read_text(path: Path) -> str:
+    if not path.exists() or path.is_dir():
+        raise LabelError(f"There is no file {path}. Check its path.")
+    if path.stat().st_size > MOST_TEXT_BYTES:
+        raise LabelError(f"{path} is over the limit of 1 GB for a list. Split it.")
+    match = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None or "\0" in (text := str(match)):
+        raise LabelError(f"{path} is not a text file. Save it as plain text or CSV.")
+    return text.lstrip("\ufeff")
+
+
+def comparable(name: str) -> str:
+    """A path as it is compared: with forward slashes, and accents composed as all systems but macOS write them."""
+    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
