@@ -1,0 +1,1 @@
+"""Write a network as one ONNX file with its clip settings inside, checked against torch."""
