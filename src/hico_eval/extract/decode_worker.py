@@ -1,0 +1,89 @@
+"""The decoding process. It reads requests from stdin and writes plans and clips to stdout."""
+
+import ctypes
+import os
+import pickle
+import signal
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hico_eval.clips.cutting import cut_clips
+from hico_eval.errors import VideoError
+from hico_eval.extract.messages import Beat, End, Plan, Request
+from hico_eval.store.layout import Source
+from hico_eval.video.index import IndexMismatch
+from hico_eval.video.reader import VideoReader
+
+_BEAT_EVERY_S = 0.5
+_PR_SET_PDEATHSIG = 1
+
+
+class _Parent:
+    def __init__(self) -> None:
+        self._output = os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Native libraries print, which would garble the messages.
+        self._sent_at = 0.0
+
+    def receive(self) -> Any:
+        return pickle.load(sys.stdin.buffer)
+
+    def send(self, message: object) -> None:
+        pickle.dump(message, self._output, protocol=5)
+        self._output.flush()
+        self._sent_at = time.monotonic()
+
+    def beat(self) -> None:
+        if time.monotonic() - self._sent_at > _BEAT_EVERY_S:
+            self.send(Beat())
+
+
+def _open(request: Request, beat: Callable[[], None]) -> VideoReader:
+    if request.decoder == "decord":
+        from hico_eval.video.decord_reader import DecordReader
+
+        return DecordReader(Path(request.path), threads=request.threads, beat=beat)
+    return VideoReader(Path(request.path), threads=request.threads, beat=beat)
+
+
+def _decode(request: Request, parent: _Parent) -> None:
+    source = Source.of(request.path)
+    with _open(request, parent.beat) as reader:
+        while True:
+            index = reader.index
+            starts = request.sampling.starts(request.spec, index.duration_s)
+            parent.send(
+                Plan(source, request.spec.intervals(starts, index.duration_s), index.duration_s, index.measured)
+            )
+            try:
+                for clip in cut_clips(reader, request.spec, starts[parent.receive() :]):
+                    parent.send(clip)
+                break
+            except IndexMismatch:
+                continue
+    if Source.of(request.path) != source:
+        raise VideoError("the file changed while it was read; run again once it is complete")
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    if sys.platform == "linux":  # A decoder stuck in native code never sees its pipes close.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != int(sys.argv[1]):
+            return
+    parent = _Parent()
+    while True:
+        request = parent.receive()
+        try:
+            _decode(request, parent)
+            parent.send(End())
+        except VideoError as error:
+            parent.send(End(str(error)))
+        except Exception as error:  # Whatever one odd file provokes must cost only that file.
+            parent.send(End(f"the decoder failed ({type(error).__name__}: {error}); try re-encoding it"))
+
+
+if __name__ == "__main__":
+    main()
