@@ -1,0 +1,1 @@
+"""Arrays to scores, with how far each can be trusted."""

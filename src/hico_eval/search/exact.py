@@ -1,0 +1,44 @@
+"""Exact search, a block of queries at a time."""
+
+from collections.abc import Iterator
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
+
+_BLOCK_SCORES = 2**27  # 512 MB.
+_BLOCK_QUERIES = 1024
+
+
+def normalise(vectors: Vectors) -> Vectors:
+    """Scale each row to length 1, in place; a row of zeros stays. Lengths are summed in float64, for any scale."""
+    lengths = np.sqrt(np.einsum("nd,nd->n", vectors, vectors, dtype=np.float64))
+    np.divide(vectors, np.where(lengths > 0, lengths, 1)[:, None], out=vectors, casting="same_kind")
+    return vectors
+
+
+def similarity_blocks(queries: Vectors, gallery: Vectors) -> Iterator[tuple[int, Vectors]]:
+    """Each block's first query and its `[queries, gallery]` products. The next block overwrites the array.
+
+    The product is NumPy's: the BLAS inside FAISS's wheel doesn't know recent CPUs, and is four times slower on them.
+    """
+    rows = min(len(queries), _BLOCK_QUERIES, max(1, _BLOCK_SCORES // len(gallery)))
+    scores = np.empty((rows, len(gallery)), np.float32)
+    for first in range(0, len(queries), rows):
+        block = queries[first : first + rows]
+        yield first, np.matmul(block, gallery.T, out=scores[: len(block)])
+
+
+def best_columns(scores: Vectors, k: int) -> tuple[Vectors, NDArray[np.int64]]:
+    """Each row's `k` highest scores, falling, and their columns. `k` is at most the number of columns."""
+    heap = faiss.ResultHeap(len(scores), k, keep_max=True)
+    heap.heaps.addn(scores.shape[1], faiss.swig_ptr(np.ascontiguousarray(scores)))
+    heap.finalize()
+    return heap.D, heap.I
+
+
+def nearest(queries: Vectors, gallery: Vectors, k: int) -> tuple[Vectors, NDArray[np.int64]]:
+    blocks = [best_columns(scores, min(k, len(gallery))) for _, scores in similarity_blocks(queries, gallery)]
+    return np.concatenate([scores for scores, _ in blocks]), np.concatenate([columns for _, columns in blocks])
