@@ -1,0 +1,110 @@
+"""hico-extract."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from hico_eval.cli.shell import SOME_VIDEOS_FAILED, JsonFlag, new_app, print_json, progress, results, run
+from hico_eval.runtime import Precision, RuntimeName
+from hico_eval.video import DecoderName
+
+app = new_app("hico-extract")
+
+
+@app.default
+def extract(
+    *,
+    model: str,
+    videos: list[Path],
+    output: Annotated[str, Parameter(name=["--output", "-o"])] = "features.h5",
+    stride: float | None = None,
+    clips: int | None = None,
+    device: str = "auto",
+    precision: Precision = "fp32",
+    runtime: RuntimeName = "auto",
+    decoder: DecoderName = "pyav",
+    cores: int | None = None,
+    patience: float = 30.0,
+    as_json: JsonFlag = False,
+) -> int:
+    """Turn videos into features. Run it again to do only what is new, changed or failed.
+
+    Example: hico-extract --model s3dg.onnx --videos my_videos/ -o features.h5
+
+    Parameters
+    ----------
+    model
+        An ONNX file from hico-export.
+    videos
+        Videos, folders (searched recursively) or text lists of paths.
+    output
+        NAME.h5 for one file, or NAME/ for a folder that several runs can fill at once.
+    stride
+        Seconds from one clip's start to the next. The default is the clip's own length.
+    clips
+        Take this many clips from each video, evenly spread, instead of using a stride.
+    device
+        auto, cpu, cuda or cuda:N.
+    precision
+        The arithmetic that the model runs in.
+    runtime
+        auto takes the fastest that is present.
+    decoder
+        decord is only for matching older features; it is slower and fails on many files.
+    cores
+        How many cores to use. The default is all that this process may.
+    patience
+        Seconds that a decoder may go without progress before its video fails.
+    """
+    from hico_eval.extract.extractor import Extractor
+    from hico_eval.extract.job import Tally, extract_videos
+
+    with (
+        Extractor(
+            model,
+            stride=stride,
+            clips=clips,
+            device=device,
+            precision=precision,
+            runtime=runtime,
+            decoder=decoder,
+            cores=cores,
+            patience=patience,
+        ) as extractor,
+        progress("videos") as update,
+    ):
+        began = shown_at = 0.0
+
+        def watch(tally: Tally) -> None:
+            nonlocal began, shown_at
+            began, now = began or time.monotonic(), time.monotonic()
+            if now - max(shown_at, began) > 0.2:
+                shown_at = now
+                update(tally.videos_done, tally.to_do, f"{tally.clips_done / (now - began):,.1f} clips/s")
+
+        tally = extract_videos(extractor, videos, output, watch)
+    if as_json:
+        print_json(
+            {
+                "extracted": tally.extracted,
+                "skipped": tally.skipped,
+                "failed": [{"video": video, "reason": reason} for video, reason in sorted(tally.failed.items())],
+                "clips": tally.clips,
+                "seconds": round(tally.seconds, 3),
+                "runtime": extractor.target.runtime,
+                "device": extractor.target.device,
+                "precision": precision,
+            }
+        )
+    else:
+        results.print(
+            f"{output}: {tally.extracted:,} videos extracted ({tally.clips:,} clips in {tally.seconds:.1f} s), "
+            f"{tally.skipped:,} already there, {len(tally.failed):,} failed."
+        )
+    return SOME_VIDEOS_FAILED if tally.failed else 0
+
+
+def main() -> None:
+    run(app)
