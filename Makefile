@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -23,7 +24,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 lock:
-	uv pip compile pyproject.toml --extra train --extra decord --extra dev --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --extra train --extra decord --extra dev --universal --python-version $(VERSION) --upgrade \
 		--no-header --no-annotate --quiet -o requirements.lock
 
 $(INSTALLED): pyproject.toml requirements.lock

@@ -19,7 +19,8 @@ def extract(thumbnail_model, videos):
 
 @pytest.mark.parametrize("name", ["features.h5", "folder"])
 def test_a_rerun_does_only_what_is_new_or_changed(extract, videos, tmp_path, name):
-    assert extract(store := tmp_path / name)["extracted"] == 6
+    store = tmp_path / name
+    assert extract(store)["extracted"] == 6
     assert extract(store)["skipped"] == 6
     numbered_video(videos / "a/0.mp4", 77, first=500)
     numbered_video(videos / "c/new one #1.MP4", 12)

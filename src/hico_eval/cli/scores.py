@@ -30,7 +30,7 @@ def require_result_output(path: Path | None) -> None:
         refuse_foreign(path, "a saved result", is_result)
 
 
-def show(found: Sequence["Result"], *, as_json: bool, output: Path | None = None) -> None:
+def show(found: Sequence[Result], *, as_json: bool, output: Path | None = None) -> None:
     """With several stores, each later one is also given as its paired difference from the first."""
     if output:
         with atomic_output(output) as draft:
@@ -60,7 +60,7 @@ def show(found: Sequence["Result"], *, as_json: bool, output: Path | None = None
     results.print("\n".join(notes))
 
 
-def _as_json(found: Sequence["Result"], predictions: bool) -> dict[str, Any]:
+def _as_json(found: Sequence[Result], predictions: bool) -> dict[str, Any]:
     if len(found) == 1:
         return found[0].to_json(predictions=predictions)
     return {
@@ -78,7 +78,7 @@ def _title(name: str) -> str:
     return _PREFIXES[outer] + inner if inner else _TITLES.get(name, name)
 
 
-def _cell(result: "Result", name: str, sign: str) -> str:
+def _cell(result: Result, name: str, sign: str) -> str:
     text = f"{result.scores[name]:{sign}5.1f}"
     if name not in result.resampled:
         return text

@@ -72,7 +72,7 @@ class Sampling:
         if self.clips is not None and not 1 <= self.clips <= MOST_CLIPS_A_VIDEO:
             raise UsageError(f"--clips must be from 1 to {MOST_CLIPS_A_VIDEO:,}, not {self.clips}.")
 
-    def resolved(self, spec: ClipSpec) -> "Sampling":
+    def resolved(self, spec: ClipSpec) -> Sampling:
         """The same sampling with the default stride spelt out."""
         return self if self.clips else Sampling(stride=self.stride or spec.span_s)
 

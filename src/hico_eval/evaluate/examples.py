@@ -25,7 +25,7 @@ class Examples:
     ids: list[str]
 
     @classmethod
-    def of(cls, features: ArrayLike, labels: ArrayLike, ids: Sequence[str] | None = None) -> "Examples":
+    def of(cls, features: ArrayLike, labels: ArrayLike, ids: Sequence[str] | None = None) -> Examples:
         """A copy of `[videos, D]` or `[videos, clips, D]` features, with labels of any type."""
         vectors = np.array(features, np.float32, order="C")
         vectors = vectors.mean(axis=1) if vectors.ndim == 3 else vectors
@@ -41,7 +41,7 @@ class Examples:
     def groups(self) -> list[str]:
         return [group_of(video_id) for video_id in self.ids]
 
-    def pick(self, rows: NDArray[np.int64]) -> "Examples":
+    def pick(self, rows: NDArray[np.int64]) -> Examples:
         return Examples(self.vectors[rows], [self.labels[row] for row in rows], [self.ids[row] for row in rows])
 
     def numbers(self, classes: Sequence[str]) -> NDArray[np.int64]:

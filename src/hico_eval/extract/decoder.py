@@ -94,7 +94,7 @@ class Decoder:
         try:
             message: Plan | Beat | End | NDArray[np.uint8] = pickle.load(self._process.stdout)
             return message
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             status = self._process.wait()
             if self._stuck:
                 why = f"hung for {self._patience_s:g} s and was stopped"

@@ -22,7 +22,7 @@ class Result:
     """Counts, settings and the store's recipe."""
     per_class: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)
     predictions: list[dict[str, Any]] = field(default_factory=list, repr=False)
-    splits: dict[str, "Result"] = field(default_factory=dict, repr=False)
+    splits: dict[str, Result] = field(default_factory=dict, repr=False)
     """The results that this one is the mean of."""
 
     @property
@@ -31,7 +31,7 @@ class Result:
         bounds = {name: np.percentile(values, [2.5, 97.5]) for name, values in self.resampled.items()}
         return {name: (float(low), float(high)) for name, (low, high) in bounds.items()}
 
-    def __sub__(self, other: "Result") -> "Result":
+    def __sub__(self, other: Result) -> Result:
         """The paired difference. Both must be scores of the same videos, in the same order."""
         return Result(
             protocol=self.protocol,

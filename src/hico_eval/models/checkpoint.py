@@ -50,7 +50,7 @@ def read_tensors(path: Path) -> dict[str, Any]:
                 f"{path} holds more than tensors, and loading it could run code. It was refused."
             ) from None
         content = None
-    except (RuntimeError, EOFError, OSError, ValueError, KeyError, IndexError):
+    except RuntimeError, EOFError, OSError, ValueError, KeyError, IndexError:
         content = None
     if not isinstance(content, dict):
         raise ModelError(f"{path} is damaged or is not a checkpoint. {_NOT_A_CHECKPOINT}")

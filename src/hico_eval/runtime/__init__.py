@@ -18,6 +18,6 @@ class Runtime(Protocol):
     lanes: int
     batch_size: int
 
-    def run(self, clips: "NDArray[np.uint8]") -> "NDArray[np.float32]":
+    def run(self, clips: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Up to `batch_size` clips `[N, frames, size, size, 3]` to features `[N, D]`."""
         ...

@@ -139,7 +139,7 @@ def _transformed_weights(weights: NDArray[np.float32], axes: int) -> NDArray[Any
         matrix = np.kron(matrix, _FROM_WEIGHTS)
     width_out, width_in = weights.shape[:2]
     taps_first = weights.reshape(width_out, width_in, -1).T.reshape(_TAPS**axes, -1)
-    return (matrix @ taps_first).reshape(-1, width_in, width_out)
+    return np.reshape(matrix @ taps_first, (-1, width_in, width_out))
 
 
 def _patch_rows(sizes: list[int], kernel: list[int], steps: list[int], tiles: list[int]) -> NDArray[np.int64]:

@@ -41,14 +41,14 @@ class Source(NamedTuple):
     mtime_ns: int = -1
 
     @classmethod
-    def of(cls, path: str | Path) -> "Source":
+    def of(cls, path: str | Path) -> Source:
         try:
             status = os.stat(path)  # noqa: PTH116 - a Path for each of 100,000 videos is slow.
         except OSError:
             return cls(str(path))
         return cls(str(path), status.st_size, status.st_mtime_ns)
 
-    def same_version(self, other: "Source") -> bool:
+    def same_version(self, other: Source) -> bool:
         return self.size >= 0 and (self.size, self.mtime_ns) == (other.size, other.mtime_ns)
 
 
@@ -78,7 +78,7 @@ def parts_folder(store: Path) -> Path:
 def store_files(store: Path) -> list[Path]:
     try:
         parts = sorted(path for path in parts_folder(store).iterdir() if path.suffix == ".h5" and path.name[0] != ".")
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         parts = []
     return [store, *parts] if store.is_file() else parts
 

@@ -135,7 +135,7 @@ class _Sink:
         self.seek, self.tell, self.flush = self._file.seek, self._file.tell, self._file.flush
         self.read, self.readinto = self._file.read, self._file.readinto
 
-    def __enter__(self) -> "_Sink":
+    def __enter__(self) -> _Sink:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -16,7 +16,7 @@ _MOST_OPEN_FILES = 64
 _MOST_TRIES = 20
 
 
-def open_store(path: str | Path) -> "Store":
+def open_store(path: str | Path) -> Store:
     """Open a single file or a folder store, finished or still being written: `store[video_id].features`."""
     path = Path(path)
     if not path.exists() and not parts_folder(path).exists():

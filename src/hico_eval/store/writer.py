@@ -38,7 +38,7 @@ _STALE_DRAFT_S = 24 * 3600
 
 
 @contextmanager
-def write_store(path: str | Path, recipe: Recipe) -> Iterator["StoreWriter"]:
+def write_store(path: str | Path, recipe: Recipe) -> Iterator[StoreWriter]:
     """Open a store for adding. Whatever was added is committed even if the block raises."""
     store = Path(path).resolve() if Path(path).is_symlink() else Path(path)
     is_folder = store.is_dir() or str(path).endswith(("/", os.sep)) or not (store.suffix or store.exists())
@@ -186,7 +186,11 @@ def _files_with_rivals(store: Store) -> set[Path]:
     """The files that hold an entry that has been replaced, and those that hold what replaced it."""
     counts = Counter(entry.video_id for part in store.parts for entry in part.entries)
     rivals = {video_id for video_id, count in counts.items() if count > 1 or video_id not in store}
-    return {part.path for part in store.parts if any(r.video_id in rivals for r in [*part.entries, *part.failures])}
+    return {
+        part.path
+        for part in store.parts
+        if any(record.video_id in rivals for records in (part.entries, part.failures) for record in records)
+    }
 
 
 @contextmanager

@@ -23,7 +23,7 @@ class DecordReader(VideoReader):
         self._beat = beat
         try:
             self._decord = decord.VideoReader(str(path.absolute()), num_threads=1)
-        except (decord.DECORDError, RuntimeError):
+        except decord.DECORDError, RuntimeError:
             self.__exit__()
             raise _untrusted("it can't open the file") from None
         self._next = 0
@@ -39,7 +39,7 @@ class DecordReader(VideoReader):
                 decoded = self._decord.next()
                 self._next += 1
                 self._beat()
-        except (decord.DECORDError, decord._ffi.base.DECORDLimitReachedError, StopIteration):
+        except decord.DECORDError, decord._ffi.base.DECORDLimitReachedError, StopIteration:
             raise _untrusted(f"it fails at frame {self._next}") from None
         pixels, truth = decoded.asnumpy(), maker.upright(frame.to_ndarray(format="rgb24").view(np.uint8))
         if pixels.shape != truth.shape or np.abs(pixels.astype(np.int16) - truth).mean() > _MOST_DIFFERENCE:

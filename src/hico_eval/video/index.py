@@ -60,7 +60,7 @@ class FrameIndex:
         places = np.searchsorted(self.times[self.display_order], times + TIME_TOLERANCE_S + 1e-9, side="right")
         return np.maximum(places - 1, 0)
 
-    def corrected(self, numbers: list[int], keys: list[int]) -> "FrameIndex":
+    def corrected(self, numbers: list[int], keys: list[int]) -> FrameIndex:
         """This table after a full decode gave the frames of these packets, in this order."""
         times, shown = self.times.copy(), np.zeros_like(self.shown)
         ordered = np.sort(times[numbers])  # The decoder's order is right even where the timestamps' is not.
@@ -144,10 +144,9 @@ def _filled(stamps: Seconds, frame_ticks: float) -> Seconds:
     numbers = np.arange(len(stamps))
     known = np.flatnonzero(~np.isnan(stamps))
     if not len(known):
-        return numbers * frame_ticks
+        return numbers.astype(np.float64) * frame_ticks
     nearest = known[np.maximum(np.searchsorted(known, numbers, side="right") - 1, 0)]
-    filled: Seconds = stamps[nearest] + (numbers - nearest) * frame_ticks
-    return filled
+    return np.asarray(stamps[nearest] + (numbers - nearest) * frame_ticks, np.float64)
 
 
 def _clock_resets(due_s: Seconds, frame_s: float) -> Seconds:
