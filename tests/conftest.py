@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from support.models import save_thumbnail_model
-from support.videos import numbered_video
+from support.videos import numbered_video, tinted_videos
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -21,6 +21,11 @@ def reference():
 @pytest.fixture(scope="session")
 def thumbnail_model(tmp_path_factory):
     return save_thumbnail_model(tmp_path_factory.mktemp("model") / "thumbnails.onnx")
+
+
+@pytest.fixture(scope="session")
+def tinted(tmp_path_factory):
+    return tinted_videos(tmp_path_factory.mktemp("tinted"))
 
 
 @pytest.fixture

@@ -5,14 +5,16 @@ import os
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["Clips", "Extractor", "HicoError", "open_store"]
+__all__ = ["Clips", "Extractor", "HicoError", "Result", "knn", "linear_probe", "open_store", "retrieval"]
 
 # onnxruntime reads this when it is imported, so it is set before anything of ours can import it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
     from hico_eval.errors import HicoError
+    from hico_eval.evaluate.api import knn, linear_probe, retrieval
     from hico_eval.extract.extractor import Extractor
+    from hico_eval.metrics.result import Result
     from hico_eval.store.layout import Clips
     from hico_eval.store.reader import open_store
 
@@ -20,7 +22,11 @@ _HOMES = {
     "Clips": "store.layout",
     "Extractor": "extract.extractor",
     "HicoError": "errors",
+    "Result": "metrics.result",
+    "knn": "evaluate.api",
+    "linear_probe": "evaluate.api",
     "open_store": "store.reader",
+    "retrieval": "evaluate.api",
 }
 
 

@@ -1,9 +1,10 @@
 """Outputs that appear whole or not at all."""
 
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hico_eval.errors import HicoError
@@ -35,6 +36,29 @@ def refuse_foreign(path: Path, kind: str, is_ours: Callable[[Path], bool]) -> No
     """Stop before any work if writing `path` would destroy something that is not a `kind`."""
     if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or is_ours(path))):
         raise HicoError(f"{path} exists and is not {kind}, so it was left alone. Choose another name with -o.")
+
+
+@contextmanager
+def sole_writer(lock_path: Path, busy: str) -> Iterator[None]:
+    """Hold a lock that ends with the process, or fail with the message `busy`."""
+    import filelock
+
+    lock = filelock.FileLock(lock_path, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise HicoError(busy) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            lock_path.unlink()
+        lock.release()
+
+
+def file_safe(name: str) -> str:
+    """A user's text as one file name, on any system, that leads nowhere else."""
+    return re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.|^$', "_", name)
 
 
 def _sync(path: Path, flags: int) -> None:

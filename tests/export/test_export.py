@@ -10,16 +10,17 @@ from support.golden import assert_close
 from hico_eval.clips import ClipSpec
 from hico_eval.errors import ModelError
 from hico_eval.export.exporter import export_network, probe_clips
-from hico_eval.export.sources import load_source
 from hico_eval.machine import cuda_devices
 from hico_eval.models import BACKBONES
+from hico_eval.models.checkpoint import load_encoder
 from hico_eval.runtime.choice import choose_targets, load_runtime
 from hico_eval.runtime.model_file import read_model
 
 
 @pytest.mark.parametrize("name", BACKBONES)
 def test_every_runtime_agrees_with_torch(tmp_path, name):
-    network, clip = load_source(f"random:{name}", {"frames": 8, "size": 56}, seed=1)
+    network = load_encoder(f"random:{name}", {"frames": 8, "size": 56}, seed=1)
+    clip = network.spec.clip
     export_network(network, clip, tmp_path / "m.onnx")
     clips = np.random.default_rng(5).integers(0, 256, (1, *clip.shape), np.uint8)
     for target in choose_targets("auto", "auto"):
@@ -56,7 +57,8 @@ def test_a_file_of_another_kind_is_not_overwritten(tmp_path):
 
 @pytest.mark.skipif(not cuda_devices(), reason="there is no GPU")
 def test_cuda_features_do_not_depend_on_the_batch(tmp_path):
-    network, clip = load_source("random:s3dg", {}, seed=0)
+    network = load_encoder("random:s3dg", {}, seed=0)
+    clip = network.spec.clip
     export_network(network, clip, tmp_path / "m.onnx")
     runtime = load_runtime(read_model(tmp_path / "m.onnx"), choose_targets("auto", "cuda"))
     np.testing.assert_array_equal(runtime.run(probe_clips(clip))[2:], runtime.run(probe_clips(clip)[2:]))

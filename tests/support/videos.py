@@ -8,6 +8,8 @@ import av
 import numpy as np
 import pytest
 
+from hico_eval.demo import write_video
+
 BITS = 16
 
 
@@ -40,6 +42,17 @@ def numbered_video(
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return times
+
+
+def tinted_videos(folder, each=4, frames=30):
+    """Two classes that any network can learn: reddish and bluish noise."""
+    random = np.random.default_rng(0)
+    for label, tint in (("red", (170, 60, 60)), ("blue", (60, 60, 170))):
+        for number in range(each):
+            texture = np.kron(random.integers(-40, 40, (12, 16, 3)), np.ones((4, 4, 1))) + tint
+            pictures = np.stack([np.roll(texture, at, axis=1) for at in range(frames)]).astype(np.uint8)
+            write_video(folder / label / f"{label}{number}.mp4", pictures, 25)
+    return folder
 
 
 def on_screen(frame_times, times):

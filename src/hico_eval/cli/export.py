@@ -49,11 +49,12 @@ def export(
     """
     require_extra("train", "torch", "onnxscript")
     from hico_eval.export.exporter import export_network, require_model_output
-    from hico_eval.export.sources import load_source
+    from hico_eval.models.checkpoint import load_encoder
 
     require_model_output(output)
     given = {"frames": frames, "fps": fps, "resize": resize, "size": size}
-    network, clip = load_source(source, {key: value for key, value in given.items() if value is not None}, seed)
+    network = load_encoder(source, {key: value for key, value in given.items() if value is not None}, seed)
+    clip = network.spec.clip
     if source.startswith("random:"):
         messages.print("This network is untrained: its features are a baseline, and mean little.")
     with messages.status("Exporting and checking"):

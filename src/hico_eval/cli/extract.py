@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from hico_eval.cli.shell import SOME_VIDEOS_FAILED, JsonFlag, new_app, print_json, progress, results, run
+from hico_eval.cli.shell import SOME_VIDEOS_FAILED, JsonFlag, failures_json, new_app, print_json, progress, results, run
 from hico_eval.runtime import Precision, RuntimeName
 from hico_eval.video import DecoderName
 
@@ -73,7 +73,7 @@ def extract(
             cores=cores,
             patience=patience,
         ) as extractor,
-        progress("videos") as update,
+        progress() as update,
     ):
         began = shown_at = 0.0
 
@@ -82,7 +82,7 @@ def extract(
             began, now = began or time.monotonic(), time.monotonic()
             if now - max(shown_at, began) > 0.2:
                 shown_at = now
-                update(tally.videos_done, tally.to_do, f"{tally.clips_done / (now - began):,.1f} clips/s")
+                update("videos", tally.videos_done, tally.to_do, f"{tally.clips_done / (now - began):,.1f} clips/s")
 
         tally = extract_videos(extractor, videos, output, watch)
     if as_json:
@@ -90,7 +90,7 @@ def extract(
             {
                 "extracted": tally.extracted,
                 "skipped": tally.skipped,
-                "failed": [{"video": video, "reason": reason} for video, reason in sorted(tally.failed.items())],
+                "failed": failures_json(tally.failed),
                 "clips": tally.clips,
                 "seconds": round(tally.seconds, 3),
                 "runtime": extractor.target.runtime,

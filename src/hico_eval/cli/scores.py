@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from hico_eval.cli.shell import print_json, printable, results
+from hico_eval.cli.shell import print_json, printable, results, spelt_counts
+from hico_eval.datasets.splits import Labels
 from hico_eval.files import atomic_output, refuse_foreign
 
 if TYPE_CHECKING:
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 ResultFile = Annotated[
     Path | None, Parameter(name=["--output", "-o"], help="Save the result, with each video's prediction, as JSON.")
 ]
+
+LabelOptions = Annotated[Labels, Parameter(name="*", group="Labels")]
+FOLDERS = Labels()
 
 _TITLES = {"map": "mAP", "top1": "top-1", "top5": "top-5", "mean_class": "class mean", "auc": "AUC"}
 _PREFIXES = {"recall": "R@", "ar": "AR@", "map": "mAP "}
@@ -53,11 +57,12 @@ def show(found: Sequence[Result], *, as_json: bool, output: Path | None = None) 
         "Percent, with 95% intervals." + (" * marks a difference whose interval leaves out 0." * bool(differences))
     ]
     for name, result in (found[0].splits or {"": found[0]}).items():
-        counts = [f"{key.replace('_', ' ')} {n:,}" for key, n in result.details.items() if type(n) is int and n]
+        counts = spelt_counts(result.details)
         if result.details.get("missing"):
             counts.append(f"coverage {result.details['coverage']:.1f}%")
+        counts += [f"{key} {value}" for key in ("subset", "thresholds") if (value := result.details.get(key))]
         notes.append(f"{f'Split {name}' if name else 'Counts'}: {', '.join(counts)}.")
-    results.print("\n".join(notes))
+    results.print(printable("\n".join(notes)))
 
 
 def _as_json(found: Sequence[Result], predictions: bool) -> dict[str, Any]:

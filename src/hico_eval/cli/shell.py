@@ -61,29 +61,40 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(result, allow_nan=False))
 
 
+def failures_json(reasons: dict[str, str]) -> list[dict[str, str]]:
+    return [{"video": video, "reason": reason} for video, reason in sorted(reasons.items())]
+
+
+def spelt_counts(facts: dict[str, Any]) -> list[str]:
+    """The whole numbers among `facts` that aren't 0, each after its name."""
+    return [f"{key.replace('_', ' ')} {count:,}" for key, count in facts.items() if type(count) is int and count]
+
+
 def printable(text: str) -> str:
     """Text from a user's files, with nothing in it that a terminal would obey."""
     return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
 
 
 @contextmanager
-def progress(unit: str) -> Iterator[Callable[[float, float, str], None]]:
-    """Yield a function of (done, total, detail). On a terminal it moves a bar; in a log it prints now and then."""
+def progress() -> Iterator[Callable[..., None]]:
+    """Yield a function of (unit, done, total, detail). On a terminal it moves a bar; in a log it prints at times."""
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-    count = TextColumn(f"{{task.completed:,.0f}}/{{task.total:,.0f}} {unit}")
+    count = TextColumn("{task.completed:,.0f}/{task.total:,.0f} {task.fields[unit]}")
     columns = (BarColumn(), count, TextColumn("{task.description}"), TimeRemainingColumn(), TextColumn("left"))
     bar = Progress(*columns, console=messages, transient=True, refresh_per_second=2, disable=not messages.is_terminal)
-    task = bar.add_task("", total=1, visible=False)
+    task = bar.add_task("", total=1, visible=False, unit="")
     printed_at = time.monotonic()
 
-    def update(done: float, total: float, detail: str) -> None:
+    def update(unit: str, done: float, total: float, detail: str = "") -> None:
         nonlocal printed_at
+        if unit != bar.tasks[0].fields["unit"]:  # Each stage has a rate of its own.
+            bar.reset(task, completed=int(done), unit=unit)
         bar.update(task, completed=done, total=total, description=detail, visible=True)
         if bar.disable and time.monotonic() - printed_at > _PLAIN_PROGRESS_EVERY_S:
             printed_at = time.monotonic()
             left = TimeRemainingColumn().render(bar.tasks[0])
-            messages.print(f"{done:,.0f}/{total:,.0f} {unit}, {detail}, {left} left")
+            messages.print(", ".join(filter(None, [f"{done:,.0f}/{total:,.0f} {unit}", detail, f"{left} left"])))
 
     with bar:
         yield update

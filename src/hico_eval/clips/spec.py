@@ -1,7 +1,8 @@
 """What a clip is, and where a video's clips lie. All times are in seconds from the first shown frame."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +48,12 @@ class ClipSpec:
     @property
     def crop(self) -> Crop:
         return Crop(self.resize, self.size, self.size)
+
+    def changed(self, **changes: Any) -> ClipSpec:
+        """A new size alone keeps the share of the picture that is cut out."""
+        if "size" in changes:
+            changes = {"resize": round(changes["size"] * self.resize / self.size), **changes}
+        return replace(self, **changes)
 
     def picture_times(self, starts: NDArray[np.float64]) -> NDArray[np.float64]:
         """`[clips, frames]`: when each picture of each clip is on screen."""

@@ -35,23 +35,19 @@ class MatchedSplit:
         return 100 * found / (found + len(self.missing))
 
 
-def match_labels(labels: Labels, stores: Sequence[Collection[str]]) -> list[MatchedSplit]:
+def match_labels(labels: Labels, stores: Sequence[Collection[str]], remedy: str = "Extract them") -> list[MatchedSplit]:
     """Only videos that are in all of `stores` are kept, so that their scores can be paired."""
     splits = labels.read() or [Split("", [ListEntry(name, None, 0) for name in max(stores, key=len)], None)]
     matchers = [NameMatcher(store) for store in stores]
-    return [_match(split, matchers, labels.allow_missing) for split in splits]
+    return [_match(split, matchers, labels.allow_missing, remedy) for split in splits]
 
 
-def _match(split: Split, matchers: list[NameMatcher], allow_missing: bool) -> MatchedSplit:
+def _match(split: Split, matchers: list[NameMatcher], allow_missing: bool, remedy: str) -> MatchedSplit:
     entries = split.train + (split.test or [])
     names = [entry.name for entry in entries]
     matches = list(zip(*(matcher.match_all(names) for matcher in matchers), strict=True))
     missing = list(dict.fromkeys(name for name, ids in zip(names, matches, strict=True) if None in ids))
-    if missing:
-        problem = f"{len(missing):,} of {len(names):,} labelled videos are missing: {name_some(missing)}."
-        if not allow_missing:
-            raise LabelError(f"{problem} Extract them, or pass --allow-missing to score the rest.")
-        log.warning("%s The rest are scored.", problem)
+    require_present(missing, len(names), remedy, allow_missing)
     pairs = list(zip(entries, matches, strict=True))
     train = _labelled("training", pairs[: len(split.train)])
     if split.test is None:
@@ -60,8 +56,7 @@ def _match(split: Split, matchers: list[NameMatcher], allow_missing: bool) -> Ma
     if both := sorted(set(train.ids[0]) & set(test.ids[0])):
         raise LabelError(f"{len(both):,} videos are in both train and test: {name_some(both)}. Take them out of one.")
     train, test = _in_one_vocabulary(train, test)
-    if unseen := sorted(set(test.labels) - set(train.labels)):
-        problem = f"{len(unseen):,} test classes have no training video: {name_some(unseen)}."
+    if problem := unseen_classes(train.labels, test.labels):
         if not allow_missing:
             raise LabelError(
                 f"{problem} Check that both lists spell and number their labels alike, or pass --allow-missing to "
@@ -69,6 +64,20 @@ def _match(split: Split, matchers: list[NameMatcher], allow_missing: bool) -> Ma
             )
         log.warning("%s Their videos count as misses.", problem)
     return MatchedSplit(split.name, train, test, missing)
+
+
+def require_present(missing: list[str], total: int, remedy: str, allow_missing: bool) -> None:
+    if missing:
+        problem = f"{len(missing):,} of {total:,} labelled videos are missing: {name_some(missing)}."
+        if not allow_missing:
+            raise LabelError(f"{problem} {remedy}, or pass --allow-missing to go on with the rest.")
+        log.warning("%s Going on with the rest.", problem)
+
+
+def unseen_classes(train: list[str], test: list[str]) -> str | None:
+    """The problem, if some test labels are not among the training labels."""
+    unseen = sorted(set(test) - set(train))
+    return f"{len(unseen):,} test classes have no training video: {name_some(unseen)}." if unseen else None
 
 
 def _labelled(part: str, pairs: list[tuple[ListEntry, tuple[str | None, ...]]]) -> LabelledVideos:

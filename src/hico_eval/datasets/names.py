@@ -24,6 +24,12 @@ def stem_of(name: str) -> str:
     return without_extension(comparable(name).rpartition("/")[2])
 
 
+def short_names(video_ids: list[str]) -> list[str]:
+    """File names without extensions, as annotations have them, if those tell all the videos apart; else the ids."""
+    stems = [stem_of(video_id) for video_id in video_ids]
+    return stems if len(set(stems)) == len(stems) else video_ids
+
+
 def folder_of(name: str) -> str:
     return comparable(name).rpartition("/")[0].rpartition("/")[2]
 

@@ -1,7 +1,9 @@
 """Read a user's text file, however their editor or spreadsheet saved it."""
 
+import json
 import unicodedata
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 
@@ -19,6 +21,16 @@ def read_text(path: Path) -> str:
     if match is None or "\0" in (text := str(match)):
         raise LabelError(f"{path} is not a text file. Save it as plain text or CSV.")
     return text.lstrip("\ufeff")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise LabelError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(content, dict):
+        raise LabelError(f"{path} must hold one JSON object, in ActivityNet's form.")
+    return content
 
 
 def comparable(name: str) -> str:

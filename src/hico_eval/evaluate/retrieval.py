@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from hico_eval.errors import LabelError, name_some
+from hico_eval.evaluate.classification import classes_of
 from hico_eval.evaluate.examples import Examples
 from hico_eval.machine import usable_cores
 from hico_eval.metrics.ranking import average_precision
@@ -19,9 +20,7 @@ KS = (1, 5, 10, 20, 50)
 
 def evaluate_retrieval(gallery: Examples, queries: Examples | None = None) -> Result:
     """R@k and mAP. With no `queries`, each video is ranked against all the others."""
-    classes = sorted(set(gallery.labels))
-    if len(classes) < 2:
-        raise LabelError(f"Every video has the label {classes[0]}, so any ranking would be perfect. Give two or more.")
+    classes = classes_of(gallery)
     normalise(gallery.vectors)
     gallery_classes = gallery.numbers(classes)
     sizes = np.bincount(gallery_classes)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hico_eval.errors import UsageError
+
 RESAMPLES = 1000
 Values = NDArray[np.floating[Any]]
 
@@ -33,11 +35,17 @@ class Result:
 
     def __sub__(self, other: Result) -> Result:
         """The paired difference. Both must be scores of the same videos, in the same order."""
+        if self._truths() != other._truths():
+            raise UsageError("These results score different videos, so they can't be paired.")
         return Result(
             protocol=self.protocol,
             scores={name: score - other.scores[name] for name, score in self.scores.items()},
             resampled={name: values - other.resampled[name] for name, values in self.resampled.items()},
         )
+
+    def _truths(self) -> list[str]:
+        """Ids can be spelt differently in two stores, but the labels must run alike."""
+        return [row.get("label", row["video"]) for part in [self, *self.splits.values()] for row in part.predictions]
 
     def to_json(self, *, predictions: bool = False) -> dict[str, Any]:
         extras = {

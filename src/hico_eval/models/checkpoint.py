@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from hico_eval.clips import ClipSpec
-from hico_eval.errors import HicoError, ModelError, name_some
+from hico_eval.errors import HicoError, ModelError, UsageError, name_some
 from hico_eval.models import BACKBONES, BackboneName
-from hico_eval.models.encoder import Encoder, EncoderSpec, build_backbone
+from hico_eval.models.encoder import Encoder, EncoderSpec, build_backbone, untrained_encoder
 
 FORMAT_VERSION = 1
 _OFFICIAL_FPS = 30
@@ -34,8 +34,8 @@ class Checkpoint:
 
 
 def encoder_fields(spec: EncoderSpec) -> dict[str, Any]:
-    """What a checkpoint must say, beside `model_state`, for its encoder to be rebuilt."""
-    return {"format_version": FORMAT_VERSION, **asdict(spec)}
+    """What a checkpoint must say, beside its format version and `model_state`, for its encoder to be rebuilt."""
+    return asdict(spec)
 
 
 def read_tensors(path: Path) -> dict[str, Any]:
@@ -75,6 +75,17 @@ def read_checkpoint(path: Path) -> Checkpoint:
         return Checkpoint(_official_spec(json.loads(content.get("cfg", "{}")), weights), weights, path)
     except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError, HicoError) as error:
         raise ModelError(f"The settings in {path} can't be read: {error}") from None
+
+
+def load_encoder(source: str, clip_changes: dict[str, Any], seed: int) -> Encoder:
+    """`source` is what `read_checkpoint` takes, or `random:NAME`."""
+    if not source.startswith("random:"):
+        checkpoint = read_checkpoint(Path(source))
+        return checkpoint.encoder(checkpoint.spec.clip.changed(**clip_changes))
+    name = source.removeprefix("random:")
+    if name not in BACKBONES:
+        raise UsageError(f"There is no backbone {name!r}. Choose from {', '.join(BACKBONES)}.")
+    return untrained_encoder(EncoderSpec(backbone=name, clip=ClipSpec().changed(**clip_changes)), seed)
 
 
 def load_weights(module: nn.Module, weights: dict[str, Tensor], prefix: str, path: Path) -> None:

@@ -9,7 +9,7 @@ from hico_eval.clips import ClipSpec
 from hico_eval.errors import ModelError
 from hico_eval.models import BACKBONES, BackboneName
 from hico_eval.models.c3d import C3D
-from hico_eval.models.layers import Backbone
+from hico_eval.models.layers import Backbone, seeded
 from hico_eval.models.resnets import r2d3d18, r2plus1d10, r3d18
 from hico_eval.models.s3dg import S3DG
 
@@ -65,11 +65,13 @@ class Encoder(nn.Module):
         self.register_buffer("shift", -mean / std, persistent=False)
 
     def forward(self, clips: Tensor) -> Tensor:
-        features: Tensor = self.backbone((clips.float() * self.scale + self.shift).permute(0, 4, 1, 2, 3))
+        return self.encode(clips)
+
+    def encode(self, clips: Tensor) -> Tensor:
+        features: Tensor = self.backbone((clips.to(self.scale.dtype) * self.scale + self.shift).permute(0, 4, 1, 2, 3))
         return features
 
 
 def untrained_encoder(spec: EncoderSpec, seed: int) -> Encoder:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with seeded(seed):
         return Encoder(spec)

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from torch import Tensor, nn
 from torch.nn.functional import relu
 
-from hico_eval.models.layers import Backbone, Conv, Triple
+from hico_eval.models.layers import Backbone, Conv, FramePool, Triple
 
 Layers = list[tuple[str, nn.Module]]
 FLAT: Triple = (1, 3, 3)
@@ -59,7 +59,7 @@ class ResNet(Backbone):
         stem = _normed("a", 3, 64, (1 if flat_stem else 3, 7, 7), HALVE_SPACE, eps, factored)
         stem.append(("relu", nn.ReLU(inplace=True)))
         if flat_stem:
-            stem.append(("pool", nn.MaxPool3d(FLAT, HALVE_SPACE, (0, 1, 1))))
+            stem.append(("pool", FramePool()))
         self.conv1 = nn.Sequential(OrderedDict(stem))
         self.width = 64
         for number, (width, kernel, stride) in enumerate(stages, start=2):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool3d, relu
 
-from hico_eval.models.layers import Backbone, Conv
+from hico_eval.models.layers import Backbone, Conv, FramePool, mean_over_places
 
 INITIAL_DEVIATION = 0.01
 
@@ -49,7 +49,7 @@ class Gate(nn.Module):
         self.fc = nn.Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * torch.sigmoid(self.fc(x.mean((2, 3, 4))))[:, :, None, None, None]
+        return x * torch.sigmoid(self.fc(mean_over_places(x)))[:, :, None, None, None]
 
 
 class Mixed(nn.Module):
@@ -77,6 +77,7 @@ class S3DG(Backbone):
     def __init__(self, eps: float):
         super().__init__()
         self.Conv_1a = Separable(3, 64, eps, kernel=7, stride=2)
+        self.pool = FramePool()
         self.Conv_2b = Point(64, 64)
         self.Conv_2c = Separable(64, 192, eps)
         self.Mixed_3b = Mixed(192, (64, 96, 128, 16, 32, 32), eps)
@@ -90,8 +91,7 @@ class S3DG(Backbone):
         self.Mixed_5c = Mixed(832, (384, 192, 384, 48, 128, 128), eps)
 
     def last_map(self, clips: Tensor) -> Tensor:
-        x = max_pool3d(self.Conv_1a(clips), (1, 3, 3), (1, 2, 2), (0, 1, 1))
-        x = max_pool3d(self.Conv_2c(self.Conv_2b(x)), (1, 3, 3), (1, 2, 2), (0, 1, 1))
+        x = self.pool(self.Conv_2c(self.Conv_2b(self.pool(self.Conv_1a(clips)))))
         x = max_pool3d(self.Mixed_3c(self.Mixed_3b(x)), 3, 2, 1)
         for block in (self.Mixed_4b, self.Mixed_4c, self.Mixed_4d, self.Mixed_4e, self.Mixed_4f):
             x = block(x)

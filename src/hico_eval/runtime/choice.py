@@ -2,12 +2,11 @@
 
 import importlib.util
 import logging
-import re
 from dataclasses import dataclass
 from typing import get_args
 
 from hico_eval.errors import HicoError, ModelError, UsageError
-from hico_eval.machine import cuda_devices, usable_cores
+from hico_eval.machine import cuda_devices, gpu_number, usable_cores
 from hico_eval.runtime import Runtime, RuntimeName
 from hico_eval.runtime.model_file import ModelFile
 
@@ -24,10 +23,7 @@ def choose_targets(runtime: RuntimeName, device: str) -> list[Target]:
     """What fits the request on this machine, fastest first. Only `auto` ever leaves more than one."""
     if runtime not in get_args(RuntimeName):
         raise UsageError(f"The runtime must be one of {', '.join(get_args(RuntimeName))}, not {runtime!r}.")
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
-        raise UsageError(f"The device must be auto, cpu, cuda or cuda:N, not {device!r}.")
-    if device.startswith("cuda"):
-        number = int(device.partition(":")[2] or 0)
+    if (number := gpu_number(device)) is not None:
         if runtime == "openvino":
             raise UsageError("OpenVINO runs on the CPU only. Use --runtime onnxruntime with --device cuda.")
         if number >= cuda_devices():

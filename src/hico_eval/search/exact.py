@@ -39,6 +39,11 @@ def best_columns(scores: Vectors, k: int) -> tuple[Vectors, NDArray[np.int64]]:
     return heap.D, heap.I
 
 
-def nearest(queries: Vectors, gallery: Vectors, k: int) -> tuple[Vectors, NDArray[np.int64]]:
-    blocks = [best_columns(scores, min(k, len(gallery))) for _, scores in similarity_blocks(queries, gallery)]
+def nearest(queries: Vectors, gallery: Vectors, k: int, *, skip_own: bool = False) -> tuple[Vectors, NDArray[np.int64]]:
+    """With `skip_own`, the queries are the gallery, and none finds itself."""
+    blocks = []
+    for first, scores in similarity_blocks(queries, gallery):
+        if skip_own:
+            np.fill_diagonal(scores[:, first:], -np.inf)
+        blocks.append(best_columns(scores, min(k, len(gallery))))
     return np.concatenate([scores for scores, _ in blocks]), np.concatenate([columns for _, columns in blocks])

@@ -41,10 +41,9 @@ class Part:
         """Raises FileNotFoundError if a writer has replaced the file since its index was read."""
         if self._file is None:
             self._open()
-        entry, rows = self.entries[position], slice(*self._offsets[position : position + 2])
+        entry, rows = self.entries[position], self._offsets[position : position + 2]
         try:
-            features = self._features[rows].astype(np.float32, copy=False)
-            clips = Clips(features, self._times[rows].astype(np.float64, copy=False), entry.duration)
+            clips = Clips(self._features.read(*rows), self._times.read(*rows), entry.duration)
         except _UNREADABLE:
             clips = None
         if clips is None or entry.checksum not in (NO_CHECKSUM, clips.checksum()):
@@ -65,7 +64,7 @@ class Part:
             raise ValueError("it has no format_version")
         if int(version) != FORMAT_VERSION:
             raise StoreError(f"{self.path} has format {version}; this release reads {FORMAT_VERSION}. Upgrade it.")
-        self._features, self._times = _dataset(file, "features"), _dataset(file, "times")
+        self._features, self._times = _Rows(file, "features", np.float32), _Rows(file, "times", np.float64)
         return file
 
     def _read_index(self, file: h5py.File) -> None:
@@ -86,6 +85,23 @@ class Part:
             ids, reasons = _strings(file["failures"], "video_id"), _strings(file["failures"], "reason")
             origins = _read_origins(file["failures"], len(ids))
             self.failures = [Failure(*row) for row in zip(ids, reasons, *origins, strict=True)]
+
+
+class _Rows:
+    """A table's rows. Where they lie plainly in the file, reading them directly is ten times faster than h5py."""
+
+    def __init__(self, file: h5py.File, name: str, dtype: type[np.floating[Any]]):
+        self._dataset, self._dtype = _dataset(file, name), dtype
+        self.shape = self._dataset.shape
+        plain = self._dataset.dtype == dtype and hasattr(os, "preadv") and not file.userblock_size
+        self._start, self._descriptor = self._dataset.id.get_offset() if plain else None, file.id.get_vfd_handle()
+
+    def read(self, first: int, stop: int) -> Any:
+        if self._start is not None:
+            rows = np.empty((stop - first, self.shape[1]), self._dtype)
+            if os.preadv(self._descriptor, [rows.data], self._start + first * rows.strides[0]) == rows.nbytes:
+                return rows
+        return self._dataset[first:stop].astype(self._dtype, copy=False)
 
 
 def write_part(

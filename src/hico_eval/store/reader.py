@@ -78,12 +78,16 @@ class Store(Mapping[str, Clips]):
         part, position = self._places[video_id]
         return part.entries[position]
 
+    def durations(self) -> dict[str, float]:
+        return {video_id: self.entry(video_id).duration for video_id in self}
+
     def part_of(self, video_id: str) -> Part:
         return self._places[video_id][0]
 
     def mean_features(self, video_ids: Iterable[str]) -> NDArray[np.float32]:
         """`[videos, D]`: the mean over each video's clips."""
-        means = (self[video_id].features.mean(axis=0) for video_id in video_ids)
+        tracks = (self[video_id].features for video_id in video_ids)
+        means = (track[0] if len(track) == 1 else track.mean(axis=0) for track in tracks)
         return np.fromiter(means, np.dtype((np.float32, (self.width,))))
 
     def close(self) -> None:

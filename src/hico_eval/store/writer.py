@@ -12,10 +12,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import filelock
-
 from hico_eval.errors import StoreError, UsageError
-from hico_eval.files import DRAFT_SUFFIX
+from hico_eval.files import DRAFT_SUFFIX, sole_writer
 from hico_eval.store.layout import (
     FILE_SUFFIXES,
     Clips,
@@ -48,7 +46,8 @@ def write_store(path: str | Path, recipe: Recipe) -> Iterator[StoreWriter]:
         with _explained(store):
             (store if is_folder else store.parent).mkdir(parents=True, exist_ok=True)
             if not is_folder:
-                stack.enter_context(_sole_writer(store))
+                busy = f"Another run is writing {store}. Wait for it, or give both a folder store (-o NAME/) to share."
+                stack.enter_context(sole_writer(store.with_name(f".{store.name}.lock"), busy))
             writer = StoreWriter(store, recipe)
         stack.callback(writer.before.close)
         try:
@@ -191,23 +190,6 @@ def _files_with_rivals(store: Store) -> set[Path]:
         for part in store.parts
         if any(record.video_id in rivals for records in (part.entries, part.failures) for record in records)
     }
-
-
-@contextmanager
-def _sole_writer(store: Path) -> Iterator[None]:
-    lock = filelock.FileLock(store.with_name(f".{store.name}.lock"), blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise StoreError(
-            f"Another run is writing {store}. Wait for it, or give both a folder store (-o NAME/) to share."
-        ) from None
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            Path(lock.lock_file).unlink()
-        lock.release()
 
 
 @contextmanager

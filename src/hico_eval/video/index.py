@@ -57,8 +57,7 @@ class FrameIndex:
 
     def frames_at(self, times: Seconds) -> Numbers:
         """The place in `display_order` of the frame on screen at each time."""
-        places = np.searchsorted(self.times[self.display_order], times + TIME_TOLERANCE_S + 1e-9, side="right")
-        return np.maximum(places - 1, 0)
+        return places_at(self.times[self.display_order], times)
 
     def corrected(self, numbers: list[int], keys: list[int]) -> FrameIndex:
         """This table after a full decode gave the frames of these packets, in this order."""
@@ -79,6 +78,11 @@ class FrameIndex:
             duration_s=duration_s,
             measured=True,
         )
+
+
+def places_at(frame_times: Seconds, times: Seconds) -> Numbers:
+    """Which of the frames that appear at the rising `frame_times` is on screen at each time."""
+    return np.maximum(np.searchsorted(frame_times, times + TIME_TOLERANCE_S + 1e-9, side="right") - 1, 0)
 
 
 def duration_of(ordered_times: Seconds, lone_frame_s: float) -> float:

@@ -15,6 +15,14 @@ MOST_ASPECT = 100
 _SCALING = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
+def centre_of(picture: Picture, height: int | None, width: int | None) -> Picture:
+    """A side of None is kept whole."""
+    rows, columns = picture.shape[:2]
+    height, width = min(height or rows, rows), min(width or columns, columns)
+    top, left = (rows - height) // 2, (columns - width) // 2
+    return picture[top : top + height, left : left + width]
+
+
 class PictureMaker:
     """Scales, converts and turns the frames of one video."""
 
@@ -39,10 +47,7 @@ class PictureMaker:
         else:
             source = av.VideoFrame.from_ndarray(pixels, format="rgb24")
             picture = self._scaled(source, *((height, width) if self._transposes else (width, height)))
-        rows, columns = picture.shape[:2]
-        height, width = min(crop.height or rows, rows), min(crop.width or columns, columns)
-        top, left = (rows - height) // 2, (columns - width) // 2
-        return np.ascontiguousarray(picture[top : top + height, left : left + width])
+        return np.ascontiguousarray(centre_of(picture, crop.height, crop.width))
 
     def upright(self, picture: Picture) -> Picture:
         return (picture.swapaxes(0, 1) if self._transposes else picture)[:: self._row_step, :: self._column_step]

@@ -1,7 +1,7 @@
 """Read the pictures that are on screen at given times."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from hico_eval.errors import VideoError
-from hico_eval.video import Crop
+from hico_eval.video import TIME_TOLERANCE_S, Crop
 from hico_eval.video.avi_frames import avi_frames
 from hico_eval.video.index import FrameIndex, IndexMismatch, Seconds
 from hico_eval.video.packets import PacketFeed
@@ -76,6 +76,17 @@ class VideoReader:
         except IndexMismatch:
             pictures = list(self.stream(times[order], crop, whole=False))
         return [pictures[place] for place in np.argsort(order)]
+
+    def every_picture(self, crop: Crop) -> tuple[Seconds, list[Picture]]:
+        """When each frame appears, and its picture."""
+        while True:
+            index, tick_s = self.index, float(self._feed.stream.time_base or 0)
+            # In AVI a frame may appear at any tick, and only decoding tells which.
+            times = np.arange(0, index.duration_s, tick_s) if self._feed.is_avi else index.times[index.display_order]
+            with suppress(IndexMismatch):
+                pictures = list(self.stream(times - TIME_TOLERANCE_S, crop))
+                changes = [at for at, picture in enumerate(pictures) if not at or picture is not pictures[at - 1]]
+                return times[changes], [pictures[at] for at in changes]
 
     def _picture(self, maker: PictureMaker, ordinal: int, frame: av.VideoFrame, crop: Crop) -> Picture:
         return maker.make(frame, crop)

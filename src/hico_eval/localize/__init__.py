@@ -1,0 +1,1 @@
+"""Temporal localization with BMN on stored features. Importing the room itself needs no torch."""
