@@ -52,6 +52,7 @@ def test_thumos_trains_on_validation_and_keeps_its_ambiguous_segments(reference)
         CLEAN.replace(",", "\t").replace("start", "Start Time").replace("end", "end_time"),
         CLEAN.replace(",", ", "),
         CLEAN.replace(",", "|"),
+        "```csv\n" + CLEAN.replace("b,run", "b,Run") + "```\n",
         CLEAN.partition("\n")[2],
     ],
 )

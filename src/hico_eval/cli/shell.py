@@ -42,6 +42,7 @@ def run(app: App) -> NoReturn:
     logger.addHandler(_Messages())
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, _interrupt)  # Schedulers warn with it; it gets Ctrl-C's clean stop.
     try:
         status = app(exit_on_error=False, print_error=False) or 0

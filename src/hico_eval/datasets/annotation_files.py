@@ -8,6 +8,7 @@ from typing import Any
 
 from hico_eval.datasets.annotations import AnnotatedVideo, Segment, subset_name
 from hico_eval.datasets.lists import column_name, read_rows
+from hico_eval.datasets.matching import usual_spellings
 from hico_eval.datasets.segment_tables import read_segment_rows, seconds
 from hico_eval.datasets.text import read_json, read_text
 from hico_eval.errors import LabelError
@@ -32,10 +33,14 @@ def read_annotations(paths: Iterable[str | Path]) -> list[AnnotatedVideo]:
             known.ambiguous += video.ambiguous
     if not any(video.segments for video in videos.values()):
         raise LabelError(f"There are no segments in {', '.join(map(str, files[:3]))}.")
-    if any(video.subset for video in videos.values()):
-        for video in videos.values():
-            if video.segments and not video.subset:
-                raise LabelError(f"{video.name} has no subset, though other videos have. Give it one.")
+    usual = usual_spellings(segment.label for video in videos.values() for segment in video.segments)
+    has_subsets = any(video.subset for video in videos.values())
+    for video in videos.values():
+        if has_subsets and video.segments and not video.subset:
+            raise LabelError(f"{video.name} has no subset, though other videos have. Give it one.")
+        if len(usual) > 1 and not all(segment.label for segment in video.segments):
+            raise LabelError(f"A segment of {video.name} has no label, though others have. Give it one.")
+        video.segments = [Segment(start, end, usual[label]) for start, end, label in video.segments]
     return [videos[name] for name in sorted(videos)]
 
 
@@ -92,7 +97,7 @@ def _read_database(path: Path) -> Iterator[AnnotatedVideo]:
             video = AnnotatedVideo(name, subset, _finite(duration) if duration else None, fold)
             for item in entry.get("annotations") or []:
                 start, end = map(_finite, item["segment"])
-                video.add(Segment(start, end, str(item.get("label", ""))))
+                video.add(Segment(start, end, "" if item.get("label") is None else str(item["label"])))
         except AttributeError, KeyError, TypeError, ValueError:
             raise LabelError(
                 f'{path}: the entry {name} is not like {{"subset": "training", "duration": 60, "annotations": '

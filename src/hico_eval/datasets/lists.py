@@ -66,7 +66,7 @@ def read_rows(path: Path) -> list[Row]:
             rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
         except csv.Error as error:
             raise LabelError(f"{path}, line {reader.line_num}: {error}. Check for a quote that is left open.") from None
-    return [row for row in rows if any(row.cells)]
+    return [row for row in rows if any(row.cells) and not row.cells[0].startswith("```")]
 
 
 def _separator(lines: list[str]) -> str | None:

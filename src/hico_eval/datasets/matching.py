@@ -2,7 +2,9 @@
 
 import logging
 import re
-from collections.abc import Collection, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from hico_eval.datasets.lists import ListEntry
@@ -115,14 +117,18 @@ def _in_one_vocabulary(train: LabelledVideos, test: LabelledVideos) -> tuple[Lab
     by_folder = [_folders_for_numbers(part) for part in (train, test)]
     if by_folder[0] and by_folder[1] and set(by_folder[1].labels) <= set(by_folder[0].labels):
         train, test = by_folder[0], by_folder[1]
-    spellings: dict[str, set[str]] = {}
-    for label in set(train.labels):
-        spellings.setdefault(_folded(label), set()).add(label)
-    for alike in spellings.values():
-        if len(alike) > 1:
-            log.warning("The labels %s differ only in spelling, and count as different classes.", sorted(alike))
-    known = {label: spellings.get(_folded(label), set()) for label in set(test.labels)}
-    return train, LabelledVideos(test.ids, [min(known[x]) if len(known[x]) == 1 else x for x in test.labels])
+    usual = usual_spellings(train.labels + test.labels)
+    train, test = (LabelledVideos(part.ids, [usual[label] for label in part.labels]) for part in (train, test))
+    return train, test
+
+
+def usual_spellings(labels: Iterable[str]) -> dict[str, str]:
+    """Labels that differ only in case, spaces or underscores are one class, under its commonest spelling."""
+    by_folding: dict[str, str] = {}
+    usual = {label: by_folding.setdefault(_folded(label), label) for label, _ in Counter(labels).most_common()}
+    if merged := [f"{label} as {other}" for label, other in usual.items() if label != other]:
+        log.info("Reading these labels as one class: %s.", name_some(merged))
+    return usual
 
 
 def _folders_for_numbers(part: LabelledVideos) -> LabelledVideos | None:
@@ -136,4 +142,6 @@ def _folders_for_numbers(part: LabelledVideos) -> LabelledVideos | None:
 
 
 def _folded(label: str) -> str:
-    return re.sub(r"[\s_]+", "", label.casefold())
+    """Lone letters keep their case, and numbers their spaces: A is not a, nor 1_11 11_1."""
+    text = unicodedata.normalize("NFKC", label)
+    return label if len(text) == 1 else re.sub(r"(?<!\d)[\s_]+|[\s_]+(?!\d)", "", text.casefold())

@@ -60,10 +60,8 @@ class Lessons:
         ids = [video_id for video_id, times in self.segments.items() if len(times)]
         vectors = np.concatenate([pool_features(self._store[id_], self.segments[id_]) for id_ in ids])
         groups = np.repeat(ids, [len(self.segments[video_id]) for video_id in ids])
-        known = (labels := class_numbers(self._labels, self.classes)) >= 0
-        probe = train_probe(
-            localizer.standardised(vectors[known]), labels[known], groups[known].tolist(), len(self.classes)
-        )
+        labels = class_numbers(self._labels, self.classes)
+        probe = train_probe(localizer.standardised(vectors), labels, groups.tolist(), len(self.classes))
         localizer.classifier.copy_(torch.from_numpy(probe.as_matrix()))
 
     def batches(self, localizer: Localizer, order: Order, places: range, first_step: int) -> Iterator[WindowBatch]:
