@@ -24,10 +24,10 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 lock:
-	uv pip compile pyproject.toml --extra train --extra decord --extra dev --universal --python-version $(VERSION) --upgrade \
+	uv pip compile pyproject.toml --extra train --extra hub --extra decord --extra dev --universal --python-version $(VERSION) --upgrade \
 		--no-header --no-annotate --quiet -o requirements.lock
 
 $(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[train,decord,dev]'
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[train,hub,decord,dev]'
 	touch $@

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ class Run:
 
 def timed(name, *arguments):
     """Run a whole command. Its memory is the sum over all of its processes' resident sets."""
-    with (WORK / "stdout").open("w+") as stdout, (WORK / "stderr").open("w+") as stderr:
+    with tempfile.NamedTemporaryFile() as stdout, tempfile.NamedTemporaryFile() as stderr:
         began, peak = time.perf_counter(), 0
         process = psutil.Popen(command(name, *arguments), stdout=stdout, stderr=stderr)
         family, listed_at = [process], began
@@ -49,8 +50,8 @@ def timed(name, *arguments):
             time.sleep(0.02)
         seconds = time.perf_counter() - began
         if process.returncode:
-            sys.exit(f"{name} failed:\n{(WORK / 'stderr').read_text()}")
-        return Run(seconds, peak / 1e9, (WORK / "stdout").read_text())
+            sys.exit(f"{name} failed:\n{Path(stderr.name).read_text()}")
+        return Run(seconds, peak / 1e9, Path(stdout.name).read_text())
 
 
 def seconds_of(work, repeats=1):

@@ -3,12 +3,20 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support.models import save_thumbnail_model
+from support.models import save_picture_network, save_thumbnail_model
 from support.videos import numbered_video, tinted_videos
+
+from hico_eval.export import Feeding
+from hico_eval.export.sources import export_source
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run in parallel.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["HICO_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")
@@ -21,6 +29,13 @@ def reference():
 @pytest.fixture(scope="session")
 def thumbnail_model(tmp_path_factory):
     return save_thumbnail_model(tmp_path_factory.mktemp("model") / "thumbnails.onnx")
+
+
+@pytest.fixture(scope="session")
+def picture_model(tmp_path_factory):
+    folder, feeding = tmp_path_factory.mktemp("pictures"), Feeding(layout="NCHW", mean=(0.5,) * 3, std=(0.25,) * 3)
+    export_source(str(save_picture_network(folder / "theirs.onnx")), folder / "m.onnx", {"fps": 10}, feeding=feeding)
+    return folder / "m.onnx"
 
 
 @pytest.fixture(scope="session")

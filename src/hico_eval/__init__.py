@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 __all__ = ["Clips", "Extractor", "HicoError", "Result", "knn", "linear_probe", "open_store", "retrieval"]
 
-# onnxruntime reads this when it is imported, so it is set before anything of ours can import it.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# These libraries read this when they are imported, so it is set before anything of ours can import them.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 if TYPE_CHECKING:
     from hico_eval.errors import HicoError

@@ -13,10 +13,11 @@ DRAFT_SUFFIX = ".draft"
 
 
 @contextmanager
-def atomic_output(path: Path, *, drafts: Path | None = None) -> Iterator[Path]:
+def atomic_output(path: Path, *, drafts: Path | None = None, replace: bool = True) -> Iterator[Path]:
     """Yield a draft path to write; it is synced and takes `path`'s place only if the block ends well.
 
-    The draft lies beside `path`, or in `drafts` on the same file system.
+    The draft lies beside `path`, or in `drafts` on the same file system. Without `replace`, a file that is there
+    first wins, and FileExistsError says so.
     """
     if path.is_symlink():
         path = path.resolve()
@@ -25,7 +26,10 @@ def atomic_output(path: Path, *, drafts: Path | None = None) -> Iterator[Path]:
     try:
         yield draft
         _sync(draft, os.O_RDWR)
-        draft.replace(path)
+        if replace:
+            draft.replace(path)
+        else:
+            path.hardlink_to(draft)
         if os.name == "posix":
             _sync(path.parent, os.O_RDONLY)
     finally:
@@ -54,6 +58,15 @@ def sole_writer(lock_path: Path, busy: str) -> Iterator[None]:
         with suppress(OSError):
             lock_path.unlink()
         lock.release()
+
+
+def cache_folder(name: str) -> Path:
+    """Under $HICO_CACHE, or else the user's usual cache."""
+    import platformdirs
+
+    folder = Path(os.environ.get("HICO_CACHE") or platformdirs.user_cache_dir("hico-eval")) / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def file_safe(name: str) -> str:

@@ -9,8 +9,7 @@ from support.golden import assert_close
 
 from hico_eval.clips import ClipSpec
 from hico_eval.errors import ModelError
-from hico_eval.export.exporter import export_network, probe_clips
-from hico_eval.machine import cuda_devices
+from hico_eval.export.tracing import export_network
 from hico_eval.models import BACKBONES
 from hico_eval.models.checkpoint import load_encoder
 from hico_eval.runtime.choice import choose_targets, load_runtime
@@ -53,12 +52,3 @@ def test_a_file_of_another_kind_is_not_overwritten(tmp_path):
     (tmp_path / "checkpoint.pt").write_text("weeks of training")
     assert "left alone" in run("hico-export", "random:c3d", "-o", tmp_path / "checkpoint.pt", status=1).stderr
     assert (tmp_path / "checkpoint.pt").read_text() == "weeks of training"
-
-
-@pytest.mark.skipif(not cuda_devices(), reason="there is no GPU")
-def test_cuda_features_do_not_depend_on_the_batch(tmp_path):
-    network = load_encoder("random:s3dg", {}, seed=0)
-    clip = network.spec.clip
-    export_network(network, clip, tmp_path / "m.onnx")
-    runtime = load_runtime(read_model(tmp_path / "m.onnx"), choose_targets("auto", "cuda"))
-    np.testing.assert_array_equal(runtime.run(probe_clips(clip))[2:], runtime.run(probe_clips(clip)[2:]))

@@ -26,6 +26,14 @@ def test_cuda_that_cannot_start_never_becomes_the_cpu(thumbnail_model):
         load_runtime(read_model(thumbnail_model), [Target("onnxruntime", "cuda:0")])
 
 
+def test_openvinos_first_inference_is_made_alone(thumbnail_model, monkeypatch):
+    """Two threads that make it at once can deadlock inside its bindings."""
+    module, alone = pytest.importorskip("hico_eval.runtime.openvino_cpu"), []
+    monkeypatch.setattr(module.OpenVinoRuntime, "run", lambda *_: alone.append(module._first_run.locked()))
+    module.OpenVinoRuntime(read_model(thumbnail_model), 2)
+    assert alone == [True]
+
+
 def without_metadata(model):
     model.ClearField("metadata_props")
 

@@ -2,8 +2,28 @@
 
 import json
 
+import numpy as np
 import onnx
 import onnx.parser
+
+
+def save_picture_network(path, shape=("N", 3, 32, 32), tail="features = Flatten(pooled)", opset=17, outputs="features"):
+    """Someone else's small image network, which takes normalised NCHW floats."""
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": {opset}]>
+        theirs (float[{", ".join(map(str, shape))}] pixels) => ({outputs}) <int64[2] one_row = {{1, 24}}> {{
+            first = Conv <strides = [2, 2]> (pixels, w1)
+            lit = Relu(first)
+            second = Conv(lit, w2)
+            maps = Relu(second)
+            pooled = GlobalAveragePool(maps)
+            {tail}
+        }}""")
+    random = np.random.default_rng(0)
+    for name, size in (("w1", (16, 3, 3, 3)), ("w2", (24, 16, 3, 3))):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(random.normal(0, 0.2, size).astype("f"), name))
+    onnx.save(model, path)
+    return path
 
 
 def save_thumbnail_model(path, frames=4, fps=10.0, size=32, resize=None, last="Identity"):

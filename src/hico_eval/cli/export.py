@@ -7,9 +7,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from hico_eval.cli.shell import JsonFlag, messages, new_app, print_json, results, run
-from hico_eval.errors import require_extra
+from hico_eval.export import Feeding
 
 app = new_app("hico-export")
+UNSAID = Feeding()
 
 
 @app.default
@@ -23,17 +24,18 @@ def export(
     resize: int | None = None,
     size: int | None = None,
     seed: int = 0,
+    feeding: Annotated[Feeding, Parameter(name="*", group="For an ONNX source")] = UNSAID,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a network as one ONNX file for hico-extract, checked against torch.
+    """Write a network as one ONNX file for hico-extract, checked against its source.
 
     Example: hico-export random:s3dg -o s3dg.onnx
 
     Parameters
     ----------
     source
-        A checkpoint or run folder, an official HiCo .pyth, or random:NAME for an untrained s3dg, r2plus1d10,
-        r3d18, r2d3d18 or c3d.
+        A checkpoint or run folder, an official HiCo .pyth, timm:NAME, hf:OWNER/NAME, anyone's .onnx, or
+        random:NAME for an untrained s3dg, r2plus1d10, r3d18, r2d3d18 or c3d.
     output
         The ONNX file to write.
     frames
@@ -47,24 +49,21 @@ def export(
     seed
         Decides an untrained network's weights.
     """
-    require_extra("train", "torch", "onnxscript")
-    from hico_eval.export.exporter import export_network, require_model_output
-    from hico_eval.models.checkpoint import load_encoder
+    from hico_eval.export.sources import export_source
 
-    require_model_output(output)
     given = {"frames": frames, "fps": fps, "resize": resize, "size": size}
-    network = load_encoder(source, {key: value for key, value in given.items() if value is not None}, seed)
-    clip = network.spec.clip
+    changes = {key: value for key, value in given.items() if value is not None}
+    with messages.status("Exporting and checking"):
+        done = export_source(source, output, changes, seed=seed, feeding=feeding)
     if source.startswith("random:"):
         messages.print("This network is untrained: its features are a baseline, and mean little.")
-    with messages.status("Exporting and checking"):
-        done = export_network(network, clip, output)
+    clip = done.clip
     if as_json:
         return print_json({"output": str(output), **asdict(done)})
     differences = ", ".join(f"{name} {difference:.1e}" for name, difference in done.differences.items())
     return results.print(
         f"{output}: {clip.frames} frames at {clip.fps:g} fps, {clip.size} x {clip.size}, to {done.width} features.\n"
-        f"Largest difference from torch, as a share of the largest feature: {differences}."
+        f"Largest difference from {done.reference}, as a share of the largest feature: {differences}."
     )
 
 

@@ -2,13 +2,27 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from hico_eval.cli.shell import SOME_VIDEOS_FAILED, JsonFlag, failures_json, new_app, print_json, progress, results, run
+from hico_eval.cli.shell import (
+    SOME_VIDEOS_FAILED,
+    JsonFlag,
+    failures_json,
+    messages,
+    new_app,
+    print_json,
+    progress,
+    results,
+    run,
+)
+from hico_eval.errors import UsageError
 from hico_eval.runtime import Precision, RuntimeName
 from hico_eval.video import DecoderName
+
+if TYPE_CHECKING:
+    from hico_eval.extract.pipeline import Effort
 
 app = new_app("hico-extract")
 
@@ -16,8 +30,8 @@ app = new_app("hico-extract")
 @app.default
 def extract(
     *,
-    model: str,
-    videos: list[Path],
+    model: str | None = None,
+    videos: list[Path] | None = None,
     output: Annotated[str, Parameter(name=["--output", "-o"])] = "features.h5",
     stride: float | None = None,
     clips: int | None = None,
@@ -27,6 +41,7 @@ def extract(
     decoder: DecoderName = "pyav",
     cores: int | None = None,
     patience: float = 30.0,
+    doctor: bool = False,
     as_json: JsonFlag = False,
 ) -> int:
     """Turn videos into features. Run it again to do only what is new, changed or failed.
@@ -36,7 +51,7 @@ def extract(
     Parameters
     ----------
     model
-        An ONNX file from hico-export.
+        An ONNX file from hico-export, or timm:NAME or hf:OWNER/NAME, which is exported once into a cache.
     videos
         Videos, folders (searched recursively) or text lists of paths.
     output
@@ -46,9 +61,9 @@ def extract(
     clips
         Take this many clips from each video, evenly spread, instead of using a stride.
     device
-        auto, cpu, cuda or cuda:N.
+        auto, cpu, cuda (every GPU) or cuda:N.
     precision
-        The arithmetic that the model runs in.
+        half and int8 are faster; each run first checks them against fp32.
     runtime
         auto takes the fastest that is present.
     decoder
@@ -57,7 +72,13 @@ def extract(
         How many cores to use. The default is all that this process may.
     patience
         Seconds that a decoder may go without progress before its video fails.
+    doctor
+        Only say what this machine can use, what it lacks, and how to get that.
     """
+    if doctor:
+        return _examine(as_json)
+    if not model or not videos:
+        raise UsageError("Give --model and --videos. See hico-extract --help.")
     from hico_eval.extract.extractor import Extractor
     from hico_eval.extract.job import Tally, extract_videos
 
@@ -85,6 +106,8 @@ def extract(
                 update("videos", tally.videos_done, tally.to_do, f"{tally.clips_done / (now - began):,.1f} clips/s")
 
         tally = extract_videos(extractor, videos, output, watch)
+    if tally.clips:
+        messages.print(_diagnosis(tally.effort))
     if as_json:
         print_json(
             {
@@ -96,6 +119,8 @@ def extract(
                 "runtime": extractor.target.runtime,
                 "device": extractor.target.device,
                 "precision": precision,
+                "limit": tally.effort.limit if tally.clips else None,
+                "agreement": extractor.agreement or None,
             }
         )
     else:
@@ -104,6 +129,26 @@ def extract(
             f"{tally.skipped:,} already there, {len(tally.failed):,} failed."
         )
     return SOME_VIDEOS_FAILED if tally.failed else 0
+
+
+def _diagnosis(effort: Effort) -> str:
+    share = f"{effort.model_share:.0%}"
+    measure = f"the GPU was busy {share} of the time" if effort.on_gpu else f"the model took {share} of the cores' work"
+    if effort.limit == "model":
+        return f"The model was the limit: {measure}. A lower --precision, fewer clips or a GPU would help."
+    return f"Decoding was the limit: {measure}. More cores, smaller videos or a faster disk would help."
+
+
+def _examine(as_json: bool) -> int:
+    from hico_eval.runtime.doctor import examine
+
+    findings = list(examine())
+    if as_json:
+        print_json({"findings": [finding._asdict() for finding in findings]})
+        return 0
+    for what, usable, detail, fix in findings:
+        results.print(f"{'yes' if usable else 'no':<4}{what:<22}{detail}" + (f"\n{'':<26}Fix: {fix}" if fix else ""))
+    return 0
 
 
 def main() -> None:

@@ -64,6 +64,10 @@ class ClipSpec:
         return np.stack([starts, np.minimum(starts + self.span_s, duration_s)], axis=1)
 
 
+PICTURE_CLIP = ClipSpec(frames=4, fps=2.0, resize=256, size=224)
+"""For image models, whose features change slowly and cost the same for every picture."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
     """A clip every `stride` seconds, or `clips` spread evenly. With neither, clips lie end to end."""

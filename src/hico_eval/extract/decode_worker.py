@@ -10,6 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hico_eval.clips.cutting import cut_clips
 from hico_eval.errors import VideoError
 from hico_eval.extract.messages import Beat, End, Plan, Request
@@ -53,12 +55,16 @@ def _decode(request: Request, parent: _Parent) -> None:
     with _open(request, parent.beat) as reader:
         while True:
             index = reader.index
-            starts = request.sampling.starts(request.spec, index.duration_s)
-            parent.send(
-                Plan(source, request.spec.intervals(starts, index.duration_s), index.duration_s, index.measured)
-            )
+            spec, pictures = request.spec, None
+            starts = request.sampling.starts(spec, index.duration_s)
+            times = spec.intervals(starts, index.duration_s)
+            if request.by_picture:
+                # Rounding joins times that differ only in how they were added up.
+                shown = np.minimum(spec.picture_times(starts), index.duration_s).round(9)
+                (starts, pictures), spec = np.unique(shown, return_inverse=True), spec.changed(frames=1)
+            parent.send(Plan(source, times, index.duration_s, index.measured, pictures, len(starts)))
             try:
-                for clip in cut_clips(reader, request.spec, starts[parent.receive() :]):
+                for clip in cut_clips(reader, spec, starts[parent.receive() :]):
                     parent.send(clip)
                 break
             except IndexMismatch:
@@ -76,13 +82,14 @@ def main() -> None:
     parent = _Parent()
     while True:
         request = parent.receive()
+        began, failure = time.process_time(), None
         try:
             _decode(request, parent)
-            parent.send(End())
         except VideoError as error:
-            parent.send(End(str(error)))
+            failure = str(error)
         except Exception as error:  # Whatever one odd file provokes must cost only that file.
-            parent.send(End(f"the decoder failed ({type(error).__name__}: {error}); try re-encoding it"))
+            failure = f"the decoder failed ({type(error).__name__}: {error}); try re-encoding it"
+        parent.send(End(time.process_time() - began, failure))
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ class Decoder:
         self._patience_s = patience_s
         self._waiting = self._stuck = False
         self._ticks = 0
+        self.processor_s = 0.0
         self._process = self._start()
 
     def decode(self, request: Request) -> Iterator[Plan | NDArray[np.uint8]]:
@@ -40,8 +41,23 @@ class Decoder:
         while not isinstance(message := self._receive(), End):
             if not isinstance(message, Beat):
                 yield message
+        self.processor_s += message.processor_s
         if message.failure:
             raise VideoError(message.failure)
+
+    def clips(self, request: Request) -> list[NDArray[np.uint8]]:
+        clips: list[NDArray[np.uint8]] = []
+        try:
+            for message in self.decode(request):
+                if isinstance(message, Plan):
+                    clips.clear()
+                    self.skip(0)
+                else:
+                    clips.append(message)
+        except KeyboardInterrupt:
+            self.close()  # It is in the middle of a video, so its next use starts a new process.
+            raise
+        return clips
 
     def skip(self, clips: int) -> None:
         self._send(clips)

@@ -12,8 +12,8 @@ from pathlib import Path
 from hico_eval.datasets.videos import VideoFile, find_videos, id_clash
 from hico_eval.extract.extractor import Extractor
 from hico_eval.extract.messages import Plan
-from hico_eval.extract.pipeline import Attempt, Job, Outcome
-from hico_eval.store.layout import Source
+from hico_eval.extract.pipeline import Attempt, Effort, Job, Outcome, Rows
+from hico_eval.store.layout import Source, require_same_recipe, store_files, store_place
 from hico_eval.store.reader import Store
 from hico_eval.store.writer import StoreWriter, write_store
 
@@ -31,15 +31,18 @@ class Tally:
     failed: dict[str, str] = field(default_factory=dict)
     underway: dict[str, Attempt] = field(default_factory=dict)
     seconds: float = 0.0
+    effort: Effort = field(default_factory=Effort)
 
     @property
     def videos_done(self) -> float:
-        shares = (attempt.done / len(attempt.plan.times) for attempt in self.underway.values())
+        shares = (attempt.done / attempt.plan.to_send for attempt in self.underway.values())
         return self.extracted + len(self.failed) + sum(shares)
 
     @property
     def clips_done(self) -> int:
-        return self.clips + sum(attempt.done - attempt.resumed for attempt in self.underway.values())
+        return self.clips + sum(
+            (a.done - a.resumed) * len(a.plan.times) // a.plan.to_send for a in self.underway.values()
+        )
 
 
 def extract_videos(
@@ -51,6 +54,8 @@ def extract_videos(
     """Extract `videos` (files, folders or lists) into `store`. `watch` is called as the work goes on."""
     began = time.monotonic()
     files = find_videos(videos)
+    if extractor.precision == "int8":
+        _settle_int8(extractor, files, store)
     with write_store(store, extractor.recipe) as writer:
         jobs = [job for file in files if _is_due(job := Job(file, Source.of(file.path)), writer.before)]
         tally = Tally(to_do=len(jobs), skipped=len(files) - len(jobs))
@@ -58,6 +63,19 @@ def extract_videos(
             _run(extractor, jobs, writer, tally, watch)
     tally.seconds = time.monotonic() - began
     return tally
+
+
+def _settle_int8(extractor: Extractor, files: list[VideoFile], store: str | Path) -> None:
+    """The weights lie with the store, so that every run into it uses the same."""
+    path, is_folder = store_place(store)
+    if path.exists() or store_files(path):
+        with Store(path) as before:
+            if before.parts:
+                made, new = ({**recipe, "int8_sha256": None} for recipe in (before.recipe, extractor.recipe))
+                require_same_recipe(made, new, store=path, remedy="Use the same model and settings, or a new store.")
+    extractor.settle_int8(
+        files, extractor.int8_file or (path / "int8.onnx" if is_folder else path.with_name(f"{path.name}.int8.onnx"))
+    )
 
 
 def _is_due(job: Job, store: Store) -> bool:
@@ -84,8 +102,12 @@ def _run(
     def key(plan: Plan) -> str:
         return repr((recipe, plan.source.size, plan.source.mtime_ns, plan.duration_s, plan.measured))
 
-    with closing(extractor.run(jobs, lambda video_id, plan: writer.unfinished.load(video_id, key(plan)))) as run:
+    def saved(video_id: str, plan: Plan) -> Rows | None:
+        return writer.unfinished.load(video_id, key(plan))
+
+    with closing(extractor.run(jobs, saved, tally.effort)) as run:
         next(run)
+        began = time.monotonic()
         log.info(
             "Running on %s with %s, in %s.", extractor.target.device, extractor.target.runtime, extractor.precision
         )
@@ -95,6 +117,8 @@ def _run(
                 writer.unfinished.note(news.video_id, key(news.plan), news.features[: news.done], news.resumed)
             elif isinstance(news, Outcome):
                 _record(news, writer, tally)
+            if isinstance(news, Outcome):
+                writer.note(extractor.notes | {"clips_per_s": round(tally.clips / (time.monotonic() - began), 2)})
             writer.commit_if_due()
             watch(tally)
 

@@ -16,6 +16,8 @@ class Request(NamedTuple):
     sampling: Sampling
     decoder: DecoderName
     threads: int
+    by_picture: bool
+    """Send each picture once, as a clip of one frame, for a model that averages its pictures."""
 
 
 class Plan(NamedTuple):
@@ -25,6 +27,10 @@ class Plan(NamedTuple):
     times: NDArray[np.float64]
     duration_s: float
     measured: bool
+    pictures: NDArray[np.intp] | None
+    """By picture, `[clips, frames]`: which of those sent make each clip."""
+    to_send: int
+    """How many clips, or pictures, there are to send."""
 
 
 class Beat(NamedTuple):
@@ -32,4 +38,5 @@ class Beat(NamedTuple):
 
 
 class End(NamedTuple):
+    processor_s: float
     failure: str | None = None

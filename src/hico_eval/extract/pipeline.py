@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,7 +63,7 @@ class Attempt:
 
     def put(self, row: int, features: Rows) -> None:
         if self.features is None:
-            self.features = np.empty((len(self.plan.times), features.shape[1]), np.float32)
+            self.features = np.empty((self.plan.to_send, features.shape[1]), np.float32)
         self.features[row : row + len(features)] = features
         self.early.update(range(row, row + len(features)))
         while self.done in self.early:
@@ -71,15 +71,40 @@ class Attempt:
             self.done += 1
 
     def outcome(self) -> Outcome | None:
-        if self.void or not self.decoded or self.done < len(self.plan.times) or self.features is None:
+        if self.void or not self.decoded or self.done < self.plan.to_send or self.features is None:
             return None
         self.void = True
-        finite = np.isfinite(self.features).all(axis=1)
+        features, pictures = self.features, self.plan.pictures
+        if pictures is not None:
+            features = np.asarray(sum(features[column] for column in pictures.T) / np.float32(pictures.shape[1]))
+        finite = np.isfinite(features).all(axis=1)
         if finite.all():
-            return Outcome(self.video_id, self.plan.source, Clips(self.features, self.plan.times, self.plan.duration_s))
+            return Outcome(self.video_id, self.plan.source, Clips(features, self.plan.times, self.plan.duration_s))
         at_s = self.plan.times[finite.argmin(), 0]
         why = f"the model gave features that are not finite for the clip at {at_s:.1f} s; check its weights"
         return Outcome(self.video_id, self.plan.source, None, why)
+
+
+@dataclass
+class Effort:
+    """Where a run's time went."""
+
+    on_gpu: bool = False
+    decoding_s: float = 0.0
+    """Processor time."""
+    model_s: float = 0.0
+    """On a CPU, processor time; on a GPU, the time that its lanes were busy."""
+    lane_s: float = 0.0
+    """All the time that lanes had."""
+
+    @property
+    def model_share(self) -> float:
+        """On a CPU, where both share the cores, of the work; on a GPU, of its time."""
+        return self.model_s / max(self.lane_s if self.on_gpu else self.model_s + self.decoding_s, 1e-9)
+
+    @property
+    def limit(self) -> Literal["model", "decoding"]:
+        return "model" if self.model_share > (0.8 if self.on_gpu else 0.5) else "decoding"
 
 
 class _Stopped(Exception):
@@ -89,9 +114,12 @@ class _Stopped(Exception):
 class Pipeline:
     """One pass over some videos. `request` is the pattern for each video's own."""
 
-    def __init__(self, runtime: Runtime, decoders: list[Decoder], request: Request, cores: int, saved: SavedRows):
+    def __init__(
+        self, runtime: Runtime, decoders: list[Decoder], request: Request, cores: int, saved: SavedRows, effort: Effort
+    ):
         self._runtime, self._decoders, self._request, self._cores = runtime, decoders, request, cores
-        self._saved = saved
+        self._saved, self._effort = saved, effort
+        self._busy_s: list[float] = []
         self._clips: queue.Queue[Any] = queue.Queue(2 * runtime.lanes * runtime.batch_size + len(decoders))
         self._events: queue.Queue[Any] = queue.Queue(4096)
         self._stop = threading.Event()
@@ -100,6 +128,7 @@ class Pipeline:
     def run(self, jobs: Sequence[Job]) -> Generator[Outcome | Attempt | None]:
         """Yield each video's outcome, each attempt that has got further, and None now and then in between."""
         self._jobs, self._bytes_left = iter(jobs), sum(max(job.source.size, 0) for job in jobs)
+        began, processor_s, decoded_s = time.monotonic(), time.process_time(), self._decoding_s()
         threads = [self._start(self._feed, decoder) for decoder in self._decoders]
         threads += [self._start(self._infer) for _ in range(self._runtime.lanes)]
         left = len(jobs)
@@ -122,6 +151,13 @@ class Pipeline:
                     self._clips.put_nowait(None)
             for thread in threads:
                 thread.join()
+            effort = self._effort
+            effort.on_gpu, effort.decoding_s = self._runtime.device != "cpu", self._decoding_s() - decoded_s
+            effort.model_s = sum(self._busy_s) if effort.on_gpu else time.process_time() - processor_s
+            effort.lane_s = self._runtime.lanes * (time.monotonic() - began)
+
+    def _decoding_s(self) -> float:
+        return sum(decoder.processor_s for decoder in self._decoders)
 
     def _digest(self, event: Any) -> Iterator[Outcome | Attempt | None]:
         match event:
@@ -180,7 +216,7 @@ class Pipeline:
                     attempt = Attempt(video_id, message)
                     # The last clip is always decoded again, which confirms the plan.
                     if (saved := self._saved(video_id, message)) is not None:
-                        attempt.put(0, saved[: len(message.times) - 1])
+                        attempt.put(0, saved[: message.to_send - 1])
                     row = attempt.resumed = attempt.done
                     decoder.skip(row)
                 else:
@@ -193,12 +229,16 @@ class Pipeline:
             self._put(self._events, Outcome(video_id, job.source, None, str(error)))
 
     def _infer(self) -> None:
+        busy_s = 0.0
         while batch := self._gather():
+            began = time.monotonic()
             clips = batch[0][2][None] if len(batch) == 1 else np.stack([clip for _, _, clip in batch])
             features = self._runtime.run(clips)
             if features.ndim != 2 or len(features) != len(clips) or not features.size:
                 raise ModelError(f"The model gave features {features.shape} for {len(clips)} clips, not [N, D].")
+            busy_s += time.monotonic() - began
             self._put(self._events, ([item[:2] for item in batch], features))
+        self._busy_s.append(busy_s)
 
     def _gather(self) -> list[Any]:
         """A batch from any videos: full, unless the decoders can't fill it soon."""

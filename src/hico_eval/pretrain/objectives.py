@@ -78,6 +78,8 @@ class Vid(VideoObjective):
         self.head["location"] = nn.Linear(self.backbone.width, spec.clip.frames - 1)
         self.head["length"] = nn.Linear(self.backbone.width, settings.most_gap - settings.least_gap + 1)
         self.head["contrast"] = nn.Linear(self.backbone.width, EMBEDDING)
+        if settings.motion_start:
+            _start_from_motion(self.backbone)
 
     def pick(self, video: Video, draw: Draw) -> Picks:
         spec, total = self.spec.clip, frames_in(video.duration_s, self.spec.clip)
@@ -95,3 +97,14 @@ class Vid(VideoObjective):
         total = self.settings.location_weight * results["location_loss"]
         total = total + self.settings.length_weight * results["length_loss"]
         return {"loss": total + self.settings.contrast_weight * results["contrast_loss"], **results}
+
+
+@torch.no_grad()
+def _start_from_motion(backbone: nn.Module) -> None:
+    """Make each filter of the first convolution in time sum to 0 over its taps.
+
+    From the usual start, what stands still drowns the jump, and a short run never leaves chance. The batch norm that
+    follows undoes the scaling, which only keeps the first steps from erasing this.
+    """
+    first = next(layer for layer in backbone.modules() if isinstance(layer, nn.Conv3d) and layer.kernel_size[0] > 1)
+    first.weight.sub_(first.weight.mean(2, keepdim=True)).mul_(10)

@@ -54,6 +54,8 @@ class VidSettings(Settings):
     location_weight: NotNegative = 1.0
     length_weight: NotNegative = 0.1
     contrast_weight: NotNegative = 0.1
+    motion_start: bool = False
+    """Start from weights whose first convolution in time sees only change. The paper doesn't say how it starts."""
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:

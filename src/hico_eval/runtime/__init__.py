@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 RuntimeName = Literal["auto", "onnxruntime", "openvino"]
-Precision = Literal["fp32"]
+Precision = Literal["fp32", "half", "int8"]
 
 
 class Runtime(Protocol):

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,9 @@ from hico_eval.clips import ClipSpec
 from hico_eval.errors import HicoError, ModelError
 
 CLIP_KEY = "hico.clip"
+PICTURES_KEY = "hico.pictures"
+"""`mean` promises that a clip's features are the mean of its pictures', and that the graph takes any number."""
+SOURCE_KEY = "hico.source"
 INPUT = "clips"
 OUTPUT = "features"
 MOST_BYTES = 2**31
@@ -27,6 +30,21 @@ class ModelFile:
     clip: ClipSpec
     sha256: str
     content: bytes = field(repr=False)
+    metadata: dict[str, str]
+
+    @property
+    def title(self) -> str:
+        return self.metadata.get(SOURCE_KEY) or Path(self.name).name
+
+    @property
+    def averages_pictures(self) -> bool:
+        return self.metadata.get(PICTURES_KEY) == "mean"
+
+    def for_pictures(self) -> ModelFile:
+        """An image model, made to take clips of one picture."""
+        clip = self.clip.changed(frames=1)
+        graph = with_input_shape(onnx.load_model_from_string(self.content), (None, *clip.shape))
+        return replace(self, clip=clip, content=graph.SerializeToString())
 
 
 def read_model(path: Path) -> ModelFile:
@@ -50,7 +68,7 @@ def parse_model(content: bytes, name: str) -> ModelFile:
             f"{name}: '{CLIP_KEY}' must be JSON with frames, fps, resize and size, not {metadata[CLIP_KEY]} ({error})."
         ) from None
     _require_signature(graph, clip, name)
-    return ModelFile(name, clip, hashlib.sha256(content).hexdigest(), content)
+    return ModelFile(name, clip, hashlib.sha256(content).hexdigest(), content, metadata)
 
 
 def parse_onnx(content: bytes, name: str) -> onnx.ModelProto:
@@ -62,6 +80,15 @@ def parse_onnx(content: bytes, name: str) -> onnx.ModelProto:
         raise ModelError(f"{name} is not an ONNX model. If it is a checkpoint, run: hico-export {name} -o model.onnx")
     if any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in _tensors(model)):
         raise ModelError(f"{name} keeps its weights in other files. Save it as one self-contained ONNX file.")
+    return model
+
+
+def with_input_shape(model: onnx.ModelProto, shape: tuple[int | None, ...]) -> onnx.ModelProto:
+    """Change `model`'s input, and drop the shapes that were noted for the old one. None is the free batch."""
+    graph_inputs(model)[0].type.CopyFrom(
+        onnx.helper.make_tensor_type_proto(onnx.TensorProto.UINT8, [size or "N" for size in shape])
+    )
+    del model.graph.value_info[:]
     return model
 
 

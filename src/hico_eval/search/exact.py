@@ -1,6 +1,6 @@
 """Exact search, a block of queries at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import faiss
 import numpy as np
@@ -25,10 +25,20 @@ def similarity_blocks(queries: Vectors, gallery: Vectors) -> Iterator[tuple[int,
     The product is NumPy's: the BLAS inside FAISS's wheel doesn't know recent CPUs, and is four times slower on them.
     """
     rows = min(len(queries), _BLOCK_QUERIES, max(1, _BLOCK_SCORES // len(gallery)))
-    scores = np.empty((rows, len(gallery)), np.float32)
+    scores, multiply = np.empty((rows, len(gallery)), np.float32), _multiplier(gallery)
     for first in range(0, len(queries), rows):
         block = queries[first : first + rows]
-        yield first, np.matmul(block, gallery.T, out=scores[: len(block)])
+        yield first, multiply(block, scores[: len(block)])
+
+
+def _multiplier(gallery: Vectors) -> Callable[[Vectors, Vectors], Vectors]:
+    """On a GPU where faiss-gpu is installed in place of faiss-cpu."""
+    if not faiss.get_num_gpus():
+        return lambda queries, out: np.matmul(queries, gallery.T, out=out)
+    gpu, gallery = faiss.StandardGpuResources(), np.ascontiguousarray(gallery)
+    return lambda queries, out: faiss.pairwise_distance_gpu(
+        gpu, np.ascontiguousarray(queries), gallery, out, faiss.METRIC_INNER_PRODUCT
+    )
 
 
 def best_columns(scores: Vectors, k: int) -> tuple[Vectors, NDArray[np.int64]]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hico_eval.errors import StoreError
+from hico_eval.errors import StoreError, UsageError
 
 FORMAT_VERSION = 1
 FILE_SUFFIXES = (".h5", ".hdf5")
@@ -68,6 +68,15 @@ class Failure(NamedTuple):
     reason: str
     source: Source
     written_ns: int
+
+
+def store_place(path: str | Path) -> tuple[Path, bool]:
+    """Where the store that a user names to write lies, and whether it is a folder."""
+    store = Path(path).resolve() if Path(path).is_symlink() else Path(path)
+    is_folder = store.is_dir() or str(path).endswith(("/", os.sep)) or not (store.suffix or store.exists())
+    if not is_folder and store.suffix.lower() not in FILE_SUFFIXES and not store.exists():
+        raise UsageError(f"A store is NAME.h5 for one file or NAME/ for a folder, not {path}.")
+    return store, is_folder
 
 
 def parts_folder(store: Path) -> Path:

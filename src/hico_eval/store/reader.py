@@ -122,10 +122,10 @@ class Store(Mapping[str, Clips]):
                 if not self._lenient:
                     raise
                 self.unreadable[file] = str(error)
-        self.recipe: Recipe = parts[0].recipe if parts else {}
+        self.recipe: Recipe = parts[-1].recipe if parts else {}
         self.width: int = next((part.width for part in parts if part.entries), 0)
         for part in parts:
-            remedy = f"The first is {parts[0].path.name} and the second {part.path.name}; give each its own store."
+            remedy = f"The first is {parts[-1].path.name} and the second {part.path.name}; give each its own store."
             require_same_recipe(self.recipe, part.recipe, store=self.path, remedy=remedy)
             if part.entries and part.width != self.width:
                 raise StoreError(f"{self.path} holds features {self.width} and {part.width} wide. {remedy}")

@@ -4,18 +4,17 @@ Work is committed every few seconds as a new file. A file is never changed: merg
 then removes the old ones.
 """
 
-import os
 import time
 import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from hico_eval.errors import StoreError, UsageError
+from hico_eval.errors import StoreError
 from hico_eval.files import DRAFT_SUFFIX, sole_writer
 from hico_eval.store.layout import (
-    FILE_SUFFIXES,
     Clips,
     Entry,
     Failure,
@@ -24,6 +23,7 @@ from hico_eval.store.layout import (
     parts_folder,
     require_same_recipe,
     store_files,
+    store_place,
 )
 from hico_eval.store.part import write_part
 from hico_eval.store.reader import Store
@@ -38,10 +38,7 @@ _STALE_DRAFT_S = 24 * 3600
 @contextmanager
 def write_store(path: str | Path, recipe: Recipe) -> Iterator[StoreWriter]:
     """Open a store for adding. Whatever was added is committed even if the block raises."""
-    store = Path(path).resolve() if Path(path).is_symlink() else Path(path)
-    is_folder = store.is_dir() or str(path).endswith(("/", os.sep)) or not (store.suffix or store.exists())
-    if not is_folder and store.suffix.lower() not in FILE_SUFFIXES and not store.exists():
-        raise UsageError(f"A store is NAME.h5 for one file or NAME/ for a folder, not {path}.")
+    store, is_folder = store_place(path)
     with ExitStack() as stack:
         with _explained(store):
             (store if is_folder else store.parent).mkdir(parents=True, exist_ok=True)
@@ -99,6 +96,10 @@ class StoreWriter:
         known = self.before.failures.get(video_id)
         if known is None or (known.reason, known.source) != (reason, source):
             self._failures.append(Failure(video_id, reason, source, self._stamp()))
+
+    def note(self, notes: dict[str, Any]) -> None:
+        """Replace the recipe's notes, in the files written from now on."""
+        self._recipe = self._recipe | {"notes": notes}
 
     def commit_if_due(self) -> None:
         if time.monotonic() - self._committed_at >= COMMIT_EVERY_S:
