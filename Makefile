@@ -2,15 +2,17 @@ VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+DEMO_EXTRACT := $(BIN)/hico-extract --videos demo/videos --clips 3
 
 .PHONY: demo test install lint lock
 
 demo: $(INSTALLED)
 	$(BIN)/python -m hico_eval.demo demo
-	test -f demo/s3dg.onnx || $(BIN)/hico-export random:s3dg -o demo/s3dg.onnx
-	$(BIN)/hico-extract --model demo/s3dg.onnx --videos demo/videos --clips 4 -o demo/features.h5
-	$(BIN)/hico-eval retrieval --feats demo/features.h5 --train demo/train.txt --test demo/test.txt
-	@echo "The model is untrained and the videos are drawn, so these scores only show that everything works."
+	test -f demo/untrained.onnx || $(BIN)/hico-export random:s3dg -o demo/untrained.onnx
+	$(DEMO_EXTRACT) --model demo/untrained.onnx -o demo/untrained.h5
+	$(DEMO_EXTRACT) --model timm:resnet18.a1_in1k -o demo/resnet18.h5 || echo "Going on with the untrained model alone."
+	$(BIN)/hico-eval retrieval --feats demo/untrained.h5 $$(find demo -name resnet18.h5) --train demo/train.txt --test demo/test.txt
+	@echo "The first model is untrained, and the videos are drawn. Try yours: $(BIN)/hico-extract --help"
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist worksteal

@@ -46,10 +46,14 @@ def model_alone():
         return 150 * len(clips) / seconds_of(lambda: list(pool.map(runtime.run, [clips] * 150)), repeats=2)
 
 
+def torch_rate(network, style, clips):
+    """On every ninth video."""
+    sample, script = sorted(ucf101().glob("*/*.avi"))[::9], Path(__file__).with_name("torch_extraction.py")
+    return float(timed("python", script, network, style, clips, *sample).stdout)
+
+
 def headline():
-    sample = sorted(ucf101().glob("*/*.avi"))[::9]
-    script = Path(__file__).with_name("torch_extraction.py")
-    usual, tuned = (float(timed("python", script, style, 10, *sample).stdout) for style in ("usual", "tuned"))
+    usual, tuned = (torch_rate("s3dg", style, 10) for style in ("usual", "tuned"))
     (ours, run), alone = extract(ucf101(), "--clips", 10), model_alone()
     report("decord + torch eager (start-up left out)", usual, "clips/s")
     report("decord + torch channels-last, compiled, frozen (start-up left out)", tuned, "clips/s")

@@ -73,7 +73,7 @@ def draw_shapes(folder):
 def vid_on_shapes():
     folder = made("shapes", draw_shapes)
     arguments = ("--videos", folder, "--train", folder / "train.txt", "--test", folder / "test.txt")
-    changes = ("--set", "epochs=20", "clip.fps=25")
+    changes = ("--set", "epochs=20", "clip.fps=25", "vid.length_weight=1")
     run = scored("hico-pretrain", "--recipe", "vid-small", *arguments, "-o", WORK / "vid-shapes", *changes)
     report("vid-small on moving shapes", run["minutes"], "minutes")
     report_jumps(run["scores"])

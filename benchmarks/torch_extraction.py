@@ -1,6 +1,6 @@
 """Extraction as it is done without this tool: decord and torch. Prints clips a second, start-up left out.
 
-usage: torch_extraction.py usual|tuned CLIPS VIDEO...
+usage: torch_extraction.py MODEL usual|tuned|tuned-bf16 CLIPS VIDEO...
 """
 
 import os
@@ -13,49 +13,57 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from hico_eval.clips import ClipSpec
 from hico_eval.models.encoder import build_backbone
 
 
-class Videos(torch.utils.data.Dataset):
-    def __init__(self, paths, clips, tuned):
-        self.paths, self.clips, self.tuned = paths, clips, tuned
+def read_clips(path, spec, clips, tuned):
+    """`[clips, frames, 3, size, size]`, for 4:3 video."""
+    import decord
 
-    def __len__(self):
-        return len(self.paths)
-
-    def __getitem__(self, number):
-        import decord
-
-        path = self.paths[number]
-        # Tuned, decord scales as it decodes, to a size that a user with one kind of video knows beforehand.
-        reader = decord.VideoReader(path, num_threads=1, **({"width": 171, "height": 128} if self.tuned else {}))
-        span = 16 / 7.5 * reader.get_avg_fps()
-        starts = np.linspace(0, max(len(reader) - span, 0), self.clips)
-        frames = np.minimum(starts[:, None] + np.arange(16) * span / 16, len(reader) - 1).astype(int)
-        wanted, places = np.unique(frames, return_inverse=True)  # Both decode each frame once.
-        pictures = torch.from_numpy(reader.get_batch(wanted).asnumpy()).permute(0, 3, 1, 2)
-        if not self.tuned:
-            pictures = functional.interpolate(pictures.float(), (128, 171), mode="bilinear")
-        pictures = (pictures[:, :, 8:120, 29:141] / 255 - 0.45) / 0.225
-        return pictures[torch.from_numpy(places.reshape(frames.shape))].transpose(1, 2)
+    height, width = spec.resize, round(spec.resize * 4 / 3)
+    # Tuned, decord scales as it decodes, to a size that a user with one kind of video knows beforehand.
+    reader = decord.VideoReader(path, num_threads=1, **({"width": width, "height": height} if tuned else {}))
+    span = spec.span_s * reader.get_avg_fps()
+    starts = np.linspace(0, max(len(reader) - span, 0), clips)
+    frames = np.minimum(starts[:, None] + np.arange(spec.frames) * span / spec.frames, len(reader) - 1).astype(int)
+    wanted, places = np.unique(frames, return_inverse=True)  # Both decode each frame once.
+    pictures = torch.from_numpy(reader.get_batch(wanted).asnumpy()).permute(0, 3, 1, 2)
+    if not tuned:
+        pictures = functional.interpolate(pictures.float(), (height, width), mode="bilinear")
+    top, left = (height - spec.size) // 2, (width - spec.size) // 2
+    pictures = (pictures[:, :, top : top + spec.size, left : left + spec.size] / 255 - 0.45) / 0.225
+    return pictures[torch.from_numpy(places.reshape(frames.shape))]
 
 
-@torch.inference_mode()
-def main(style, clips, *paths):
-    tuned = style == "tuned"
-    layout = torch.channels_last_3d if tuned else torch.contiguous_format
-    network = build_backbone("s3dg").eval().to(memory_format=layout)
-    network = torch.compile(network, dynamic=False) if tuned else network
-    videos = Videos(paths, int(clips), tuned)
-    # On two cores, both styles are fastest with this batch (of 1, 2, 5 and 10), and slower with a loader process.
+def load(model, tuned):
+    """A function of some clips, and the clip that it takes."""
+    if model == "s3dg":
+        layout = torch.channels_last_3d if tuned else torch.contiguous_format
+        network = build_backbone("s3dg").eval().to(memory_format=layout)
+        network = torch.compile(network, dynamic=False) if tuned else network
+        return lambda clips: network(clips.transpose(1, 2).contiguous(memory_format=layout)), ClipSpec()
+    from hico_eval.models.hub import load_hub_network
+
+    network = load_hub_network(model).eval()
+    if hasattr(network.inner, "set_attn_implementation"):
+        network.inner.set_attn_implementation("sdpa")  # The library's default.
+    return lambda clips: network(clips.flatten(0, 1).contiguous()).unflatten(0, clips.shape[:2]).mean(1), network.clip
+
+
+def main(model, style, clips, *paths):
+    tuned, clips = style != "usual", int(clips)
+    network, spec = load(model, tuned)
+    # On two cores, S3D-G is fastest with this batch (of 1, 2, 5 and 10), and slower with a loader process.
     batch = 2
-    for _ in range(3):
-        network(videos[0][:batch].contiguous(memory_format=layout))
-    began = time.perf_counter()
-    for video in torch.utils.data.DataLoader(videos, batch_size=None):
-        for part in video.split(batch):
-            network(part.contiguous(memory_format=layout))
-    print(len(paths) * int(clips) / (time.perf_counter() - began))
+    with torch.inference_mode(), torch.autocast("cpu", enabled=style == "tuned-bf16"):
+        for _ in range(3):
+            network(read_clips(paths[0], spec, clips, tuned)[:batch])
+        began = time.perf_counter()
+        for path in paths:
+            for part in read_clips(path, spec, clips, tuned).split(batch):
+                network(part)
+    print(len(paths) * clips / (time.perf_counter() - began))
 
 
 if __name__ == "__main__":
