@@ -11,12 +11,12 @@ __all__ = ["Clips", "Extractor", "HicoError", "Result", "knn", "linear_probe", "
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 if TYPE_CHECKING:
+    from hico_eval.client import open_store
     from hico_eval.errors import HicoError
     from hico_eval.evaluate.api import knn, linear_probe, retrieval
     from hico_eval.extract.extractor import Extractor
     from hico_eval.metrics.result import Result
     from hico_eval.store.layout import Clips
-    from hico_eval.store.reader import open_store
 
 _HOMES = {
     "Clips": "store.layout",
@@ -25,7 +25,7 @@ _HOMES = {
     "Result": "metrics.result",
     "knn": "evaluate.api",
     "linear_probe": "evaluate.api",
-    "open_store": "store.reader",
+    "open_store": "client",
     "retrieval": "evaluate.api",
 }
 

@@ -11,6 +11,11 @@ class UsageError(HicoError):
     """The arguments contradict each other or are out of range."""
 
 
+class UnknownVideo(UsageError):
+    def __init__(self, video_id: str):
+        super().__init__(f"The store has no video {video_id[:300]}. An id is a path with its extension.")
+
+
 class VideoError(HicoError):
     """One video can't be used. The message is the reason, without the file's name."""
 

@@ -48,7 +48,7 @@ def quick(*changes):
 def test_short_actions_are_learnt_and_then_found_in_a_new_long_video(data, tmp_path):
     store, annotations = data
     arguments = ("--feats", store, "--annotations", annotations, "-o", run_folder := tmp_path / "run")
-    result = run_json("hico-eval", "localize", *arguments, "--set", "cells=24", "epochs=3", "least_steps=1")
+    result = run_json("hico-eval", "localize", *arguments, "--set", "cells=24", "epochs=4", "least_steps=1")
     assert result["window_s"] < 30 and result["auc"] > 60 and result["map"]["0.5"] > 85
     for kind, score in (("proposals.json", "auc"), ("detections.csv", "map")):
         again = run_json("hico-eval", "proposals", "--results", run_folder / kind, "--annotations", annotations)

@@ -13,13 +13,13 @@ from hico_eval.clips import ClipSpec, Sampling
 from hico_eval.clips.cutting import cut_clips
 from hico_eval.datasets.videos import VideoFile, find_videos
 from hico_eval.errors import VideoError
-from hico_eval.training import workers
 from hico_eval.training.chances import centre_crops
 from hico_eval.training.footage import decode_whole, read_clips, survey
 from hico_eval.training.order import Order
 from hico_eval.training.settings import TrainingSettings
 from hico_eval.video.packets import PacketFeed
 from hico_eval.video.reader import VideoReader
+from hico_eval.workers import Workers
 
 
 def test_cached_and_sought_clips_are_extractions_pictures_on_the_whole_zoo(reference, tmp_path):
@@ -51,10 +51,9 @@ def test_a_clip_in_the_middle_of_a_long_video_reads_few_packets(tmp_path, monkey
 
 
 @pytest.mark.parametrize("fault", ["crashed", "hung"])
-def test_a_worker_that_crashes_or_hangs_costs_one_task(monkeypatch, fault):
-    monkeypatch.setattr(workers, "PATIENCE_S", 4)
+def test_a_worker_that_crashes_or_hangs_costs_one_task(fault):
     bad = partial(signal.raise_signal, signal.SIGKILL) if fault == "crashed" else partial(time.sleep, 100)
-    with closing(workers.Workers(2)) as pool:
+    with closing(Workers(2, patience_s=5)) as pool:
         results = list(pool.run([partial(abs, -1), bad, *(partial(abs, -n) for n in range(12))]))
         assert next(pool.run([os.getpid])) != os.getpid()
     assert isinstance(error := results.pop(1), VideoError) and fault in str(error)

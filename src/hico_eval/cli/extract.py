@@ -135,7 +135,7 @@ def _diagnosis(effort: Effort) -> str:
     share = f"{effort.model_share:.0%}"
     measure = f"the GPU was busy {share} of the time" if effort.on_gpu else f"the model took {share} of the cores' work"
     if effort.limit == "model":
-        return f"The model was the limit: {measure}. A lower --precision, fewer clips or a GPU would help."
+        return f"The model was the limit: {measure}. Fewer bits, fewer clips or more GPUs would help."
     return f"Decoding was the limit: {measure}. More cores, smaller videos or a faster disk would help."
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from hico_eval.cli.search import duplicates, search
 from hico_eval.cli.shell import (
     FAILED,
     SOME_VIDEOS_FAILED,
@@ -151,6 +152,10 @@ def export(
     counts = {"videos": done.videos, "failed_in_store": done.failed_in_store, **done.annotations}
     written = ", ".join(sorted(path.name for path in output.iterdir()))
     return results.print(printable(f"{output}: {written}.\nCounts: {', '.join(spelt_counts(counts))}."))
+
+
+for command in (search, duplicates):
+    app.command(command)
 
 
 def main() -> None:

@@ -55,6 +55,8 @@ def _decode(request: Request, parent: _Parent) -> None:
     with _open(request, parent.beat) as reader:
         while True:
             index = reader.index
+            if index.duration_s > request.longest_s:
+                raise VideoError(f"it lasts {index.duration_s:,.0f} s, over the limit of {request.longest_s:,.0f} s")
             spec, pictures = request.spec, None
             starts = request.sampling.starts(spec, index.duration_s)
             times = spec.intervals(starts, index.duration_s)

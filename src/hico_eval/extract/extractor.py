@@ -1,5 +1,6 @@
 """A model with its decoders, ready to turn videos into features."""
 
+import math
 import threading
 import weakref
 from collections.abc import Generator, Sequence
@@ -107,10 +108,17 @@ class Extractor:
         """What is worth recording, but doesn't have to be the same in each run."""
         return {"model": self.model.title, **asdict(self.target), **self.agreement}
 
-    def extract(self, video: str | Path) -> Clips:
-        """One video's features and times. A bad video raises `VideoError`."""
+    def load(self) -> None:
+        """Load the model now, and not with the first video."""
+        with self._lock:
+            self._runtime = self._runtime or self._load([])
+
+    def extract(self, video: str | Path, longest_s: float = math.inf) -> Clips:
+        """One video's features and times. A bad video, or one over `longest_s`, raises `VideoError`."""
         file = VideoFile(Path(video).name, str(Path(video).absolute()))
-        (outcome,) = (news for news in self.run([Job(file, Source.of(file.path))]) if isinstance(news, Outcome))
+        (outcome,) = (
+            news for news in self.run([Job(file, Source.of(file.path), longest_s)]) if isinstance(news, Outcome)
+        )
         if outcome.clips is None:
             raise VideoError(f"{video}: {outcome.failure}")
         return outcome.clips

@@ -13,7 +13,7 @@ from hico_eval.datasets.videos import VideoFile, find_videos, id_clash
 from hico_eval.extract.extractor import Extractor
 from hico_eval.extract.messages import Plan
 from hico_eval.extract.pipeline import Attempt, Effort, Job, Outcome, Rows
-from hico_eval.store.layout import Source, require_same_recipe, store_files, store_place
+from hico_eval.store.layout import Source, int8_path, require_same_recipe, store_files, store_place
 from hico_eval.store.reader import Store
 from hico_eval.store.writer import StoreWriter, write_store
 
@@ -73,9 +73,7 @@ def _settle_int8(extractor: Extractor, files: list[VideoFile], store: str | Path
             if before.parts:
                 made, new = ({**recipe, "int8_sha256": None} for recipe in (before.recipe, extractor.recipe))
                 require_same_recipe(made, new, store=path, remedy="Use the same model and settings, or a new store.")
-    extractor.settle_int8(
-        files, extractor.int8_file or (path / "int8.onnx" if is_folder else path.with_name(f"{path.name}.int8.onnx"))
-    )
+    extractor.settle_int8(files, extractor.int8_file or int8_path(path, is_folder))
 
 
 def _is_due(job: Job, store: Store) -> bool:

@@ -18,6 +18,7 @@ class Request(NamedTuple):
     threads: int
     by_picture: bool
     """Send each picture once, as a clip of one frame, for a model that averages its pictures."""
+    longest_s: float = float("inf")
 
 
 class Plan(NamedTuple):

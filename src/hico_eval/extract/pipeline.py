@@ -36,6 +36,7 @@ _MOST_DECODER_THREADS = 16
 class Job(NamedTuple):
     video: VideoFile
     source: Source
+    longest_s: float = math.inf
 
 
 class Outcome(NamedTuple):
@@ -209,7 +210,9 @@ class Pipeline:
     def _decode(self, decoder: Decoder, job: Job, threads: int) -> None:
         video_id, attempt, row = job.video.video_id, None, 0
         try:
-            for message in decoder.decode(self._request._replace(path=job.video.path, threads=threads)):
+            for message in decoder.decode(
+                self._request._replace(path=job.video.path, threads=threads, longest_s=job.longest_s)
+            ):
                 if isinstance(message, Plan):
                     if attempt:
                         attempt.void = True

@@ -111,7 +111,8 @@ def _train(
         "training features": digest(repr([(entry.rows, entry.duration, entry.checksum) for entry in entries]).encode()),
         "training segments": digest(repr([(video.name, video.segments) for video in videos.values()]).encode()),
     }
-    order = Order(recipe.for_size(len(lessons.examples), team.size), len(lessons.examples), least_batch=team.size)
+    examples, overlapping = len(lessons.examples), lessons.windows.length_s is not None
+    order = Order(recipe.for_size(examples, team.size, overlapping=overlapping), examples, least_batch=team.size)
     with open_run(folder, recipe, inputs, team) as run:
         run.fields |= {"localizer": localizer.settings, "store_recipe": store.recipe}
         if not run.saved:

@@ -19,10 +19,12 @@ class BmnRecipe(TrainingSettings):
     least_steps: Annotated[int, Field(ge=0)] = 0
     """With few examples, shrink the batch and repeat them until training takes at least this many steps."""
 
-    def for_size(self, examples: int, processes: int) -> BmnRecipe:
-        if not self.least_steps or not self.epochs:
-            return self
+    def for_size(self, examples: int, processes: int, *, overlapping: bool = False) -> BmnRecipe:
+        """One pass through overlapping windows sees everything twice, and so counts as two epochs."""
+        epochs = -(-self.epochs // (1 + overlapping))
+        if not self.least_steps or not epochs:
+            return self.model_copy(update={"epochs": epochs})
         least = max(_LEAST_BATCH, processes)
         batch = min(self.batch, examples, max(least, examples // _EXAMPLES_FOR_EACH_IN_A_BATCH))
-        passes = max(self.passes, -(-self.least_steps // (self.epochs * (examples // batch))))
-        return self.model_copy(update={"batch": batch, "passes": passes})
+        epochs = max(epochs, -(-self.least_steps // (self.passes * (examples // batch))))
+        return self.model_copy(update={"epochs": epochs, "batch": batch})

@@ -12,10 +12,18 @@ _BLOCK_SCORES = 2**27  # 512 MB.
 _BLOCK_QUERIES = 1024
 
 
+def lengths_of(vectors: Vectors) -> Vectors:
+    """Each row's length, at any scale; 1 for a row of zeros."""
+    with np.errstate(over="ignore", under="ignore"):
+        lengths = np.sqrt(np.vecdot(vectors, vectors))
+    extreme = np.flatnonzero(~((lengths > 1e-12) & (lengths < 1e12)))  # Their squares don't fit in float32.
+    lengths[extreme] = np.linalg.norm(vectors[extreme].astype(np.float64), axis=1)
+    return np.where(lengths > 0, lengths, 1)
+
+
 def normalise(vectors: Vectors) -> Vectors:
-    """Scale each row to length 1, in place; a row of zeros stays. Lengths are summed in float64, for any scale."""
-    lengths = np.sqrt(np.einsum("nd,nd->n", vectors, vectors, dtype=np.float64))
-    np.divide(vectors, np.where(lengths > 0, lengths, 1)[:, None], out=vectors, casting="same_kind")
+    """Scale each row to length 1, in place; a row of zeros stays."""
+    vectors /= lengths_of(vectors)[:, None]
     return vectors
 
 

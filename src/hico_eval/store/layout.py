@@ -1,5 +1,6 @@
 """The records of a store, and where its files lie."""
 
+import math
 import os
 import zlib
 from dataclasses import dataclass
@@ -28,6 +29,17 @@ class Clips:
     """`[clips, 2]`: each clip's start and end in seconds."""
     duration: float
     """The video's length in seconds."""
+
+    def between(self, start: float | None, end: float | None) -> Clips:
+        """The clips that overlap this range, or hold this instant. None leaves that side open."""
+        if start is None and end is None:
+            return self
+        start, end = start or 0.0, math.inf if end is None else end
+        if not start <= end:
+            raise UsageError(f"The range ends at {end:g} s, before its start at {start:g} s.")
+        starts, ends = self.times.T
+        kept = (starts < end) & (ends > start) if start < end else (starts <= start) & (ends >= start)
+        return Clips(self.features[kept], self.times[kept], self.duration)
 
     def checksum(self) -> int:
         return zlib.crc32(np.ascontiguousarray(self.features).data, zlib.crc32(np.ascontiguousarray(self.times).data))
@@ -77,6 +89,10 @@ def store_place(path: str | Path) -> tuple[Path, bool]:
     if not is_folder and store.suffix.lower() not in FILE_SUFFIXES and not store.exists():
         raise UsageError(f"A store is NAME.h5 for one file or NAME/ for a folder, not {path}.")
     return store, is_folder
+
+
+def int8_path(store: Path, is_folder: bool) -> Path:
+    return store / "int8.onnx" if is_folder else store.with_name(f"{store.name}.int8.onnx")
 
 
 def parts_folder(store: Path) -> Path:

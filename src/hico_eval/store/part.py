@@ -1,8 +1,10 @@
 """Read and write one HDF5 file of a store."""
 
 import json
+import mmap
 import os
 from collections.abc import Iterable, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ class Part:
 
     def __init__(self, path: Path):
         self.path = path
-        self._identity: tuple[int, int, int] | None = None
+        self.identity: tuple[int, int, int] | None = None
         self._file: h5py.File | None = None
         try:
             self._read_index(self._open())
@@ -50,15 +52,21 @@ class Part:
             raise StoreError(f"The features of {entry.video_id} in {self.path} are damaged. Run hico-store verify.")
         return clips
 
+    def tables(self) -> tuple[Any, Any]:
+        """All features and all times, to index like arrays. They are read as needed, and outlast the file's name."""
+        twin = copy(self)  # With a handle of its own, which lasts as long as a table that isn't mapped needs it.
+        twin._open()
+        return twin._features.whole(), twin._times.whole()
+
     def _open(self) -> h5py.File:
         # HDF5's locks fail on some network file systems, and a finished file never changes.
         file = self._file = h5py.File(self.path, "r", locking=False)
         status = os.fstat(file.id.get_vfd_handle()) if os.name == "posix" else self.path.stat()
         identity = (status.st_ino, status.st_size, status.st_mtime_ns)
-        if self._identity not in (None, identity):
+        if self.identity not in (None, identity):
             self.close()
             raise FileNotFoundError(self.path)
-        self._identity, self.size = identity, status.st_size
+        self.identity, self.size = identity, status.st_size
         version = file.attrs.get("format_version")
         if version is None:
             raise ValueError("it has no format_version")
@@ -95,6 +103,12 @@ class _Rows:
         self.shape = self._dataset.shape
         plain = self._dataset.dtype == dtype and hasattr(os, "preadv") and not file.userblock_size
         self._start, self._descriptor = self._dataset.id.get_offset() if plain else None, file.id.get_vfd_handle()
+
+    def whole(self) -> Any:
+        if self._start is None:
+            return self._dataset
+        mapped = mmap.mmap(self._descriptor, 0, access=mmap.ACCESS_READ, trackfd=False)
+        return np.ndarray(self.shape, self._dtype, mapped, self._start)
 
     def read(self, first: int, stop: int) -> Any:
         if self._start is not None:

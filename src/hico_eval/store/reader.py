@@ -18,10 +18,13 @@ _MOST_TRIES = 20
 
 def open_store(path: str | Path) -> Store:
     """Open a single file or a folder store, finished or still being written: `store[video_id].features`."""
-    path = Path(path)
+    return require_store(Path(path), Store)
+
+
+def require_store[S: Store](path: Path, kind: type[S]) -> S:
     if not path.exists() and not parts_folder(path).exists():
         raise StoreError(f"There is no store at {path}. Check the path, or make it with hico-extract.")
-    store = Store(path)
+    store = kind(path)
     if not store.parts:
         raise StoreError(f"{path} holds no features yet. Run hico-extract, or name the .h5 file or its folder.")
     return store

@@ -14,8 +14,8 @@ from hico_eval.errors import VideoError
 from hico_eval.training import Progress, Resources, Watch
 from hico_eval.training.footage import Clip, Cut, Frames, Video, decode_whole, read_clips, survey
 from hico_eval.training.team import Team
-from hico_eval.training.workers import Workers
 from hico_eval.video.index import Seconds
+from hico_eval.workers import Workers
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Decoding processes for training. One that hangs or crashes costs one request."""
+"""Processes for work on videos. One that hangs or crashes costs one task, and none outlives its parent."""
 
 import multiprocessing
 import os
@@ -9,18 +9,17 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Future, ProcessPoolExecutor
 from contextlib import suppress
 from itertools import islice
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 from hico_eval.errors import HicoError, VideoError
-
-PATIENCE_S = 600.0
 
 
 class Workers:
     """The processes start on first use, and never import torch."""
 
-    def __init__(self, count: int):
-        self._count = count
+    def __init__(self, count: int, patience_s: float = 600.0):
+        self._count, self._patience_s = count, patience_s
         self._pool: ProcessPoolExecutor | None = None
 
     def close(self) -> None:
@@ -39,7 +38,7 @@ class Workers:
                 return
             task, future = underway.popleft()
             try:
-                result = future.result(PATIENCE_S)
+                result = future.result(self._patience_s)
             except BrokenExecutor, CancelledError, TimeoutError:
                 result = self._alone(task)
                 underway = deque((task, self._submit(task)) for task, _ in underway)
@@ -55,7 +54,7 @@ class Workers:
                 "Decoding processes can't start. In a script, train under `if __name__ == '__main__':`."
             ) from None
         try:
-            return self._submit(task).result(PATIENCE_S)
+            return self._submit(task).result(self._patience_s)
         except (BrokenExecutor, TimeoutError) as error:
             self.close()
             return VideoError(f"the decoder {'hung' if isinstance(error, TimeoutError) else 'crashed'}; re-encode it")
@@ -68,6 +67,20 @@ class Workers:
         return failed
 
 
+def background(work: Callable[[], None]) -> BaseProcess:
+    """Start long work in a process that gives way to others."""
+    process = multiprocessing.get_context("spawn").Process(target=_give_way, args=(work,))
+    process.start()
+    return process
+
+
+def _give_way(work: Callable[[], None]) -> None:
+    _settle_in()
+    if hasattr(os, "nice"):
+        os.nice(10)
+    work()
+
+
 def attempt[T](task: Callable[[], T]) -> T | VideoError:
     try:
         return task()
@@ -76,7 +89,7 @@ def attempt[T](task: Callable[[], T]) -> T | VideoError:
 
 
 def _settle_in() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):  # The parent stops its workers once it has saved.
+    for number in (signal.SIGINT, signal.SIGTERM):  # The parent stops its workers when it is ready to.
         signal.signal(number, signal.SIG_IGN)
 
     def follow_parent() -> None:

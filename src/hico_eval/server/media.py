@@ -1,0 +1,60 @@
+"""Thumbnails and excerpts of stored videos, made in processes that may hang or crash."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+
+from hico_eval.errors import UnknownVideo, VideoError
+from hico_eval.machine import usable_cores
+from hico_eval.server.live import LiveStore
+from hico_eval.workers import Workers
+
+_PATIENCE_S = 20.0
+_MOST_WAITING = 256
+
+
+class Media:
+    def __init__(self, live: LiveStore, folder: Path | None):
+        self._live, self.folder = live, folder
+        self._all = [Workers(1, _PATIENCE_S) for _ in range(min(usable_cores(), 8))]
+        self._idle: asyncio.LifoQueue[Workers] = asyncio.LifoQueue()
+        self._waiting = 0
+        for workers in self._all:
+            self._idle.put_nowait(workers)
+
+    def close(self) -> None:
+        for workers in self._all:
+            workers.close()
+
+    async def make(self, video_id: str, render: Callable[..., bytes], *arguments: float) -> bytes:
+        task = partial(render, self._path(video_id), *arguments)
+        if self._waiting >= _MOST_WAITING:
+            raise HTTPException(429, "Too many pictures are being made. Try again.", {"Retry-After": "1"})
+        self._waiting += 1
+        try:
+            workers = await self._idle.get()
+        finally:
+            self._waiting -= 1
+        try:
+            result = await run_in_threadpool(next, workers.run([task]))
+        finally:
+            self._idle.put_nowait(workers)
+        if isinstance(result, VideoError):
+            raise HTTPException(422, f"{video_id} can't be shown: {result}.")
+        return result
+
+    def _path(self, video_id: str) -> Path:
+        """Not even an id in the store leads outside the folder."""
+        if video_id not in self._live.now.store:
+            raise UnknownVideo(video_id)
+        if self.folder is None:
+            raise HTTPException(404, "This server has no videos to show. Start it with --videos FOLDER.")
+        path = Path(os.path.normpath(self.folder / video_id))
+        if not path.is_relative_to(self.folder) or not os.path.isfile(path):
+            raise HTTPException(404, f"{video_id} is not in the server's folder of videos.")
+        return path
