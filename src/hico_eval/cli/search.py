@@ -1,7 +1,7 @@
 """hico-store's commands that search."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -62,7 +62,7 @@ def search(
     if [video, file, vector].count(None) != 2:
         raise UsageError("Give one of --video, --file and --vector.")
     with open_store(store) as opened:
-        query = None
+        query: Any = None
         if vector:
             try:
                 query = np.lib.format.open_memmap(vector, mode="r").astype(np.float64).squeeze()

@@ -136,3 +136,8 @@ class Partition:
                 raise UsageError(f"The subset {tested} can't be both trained and tested on. Give --train-subset.")
             return in_subset(videos, training), in_subset(videos, tested)
         return [video for video in videos if video.name not in held], [video for video in videos if video.name in held]
+
+    def title(self, training: list[AnnotatedVideo], tested: list[AnnotatedVideo]) -> str:
+        if self.fold is not None:
+            return f"fold {self.fold}"
+        return "held out" if tested[0].subset == training[0].subset else tested[0].subset

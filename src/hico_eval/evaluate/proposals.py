@@ -90,6 +90,8 @@ def score_segments(
         by_class = [np.hstack([resampled_precisions(row, part) for part in parts]) for row in rankings]
         known = np.isfinite(by_class)
         drawn = 100 * np.where(known, by_class, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+        # Repeating videos flatters an interpolated AP, so the resamples are centred on the score again.
+        drawn = (drawn + (precisions.mean(axis=0) - drawn.mean(axis=1))[:, None]).clip(0, 100)
         names = [f"map/{limit:g}" for limit in limits]
         scores |= dict(zip(names, precisions.mean(axis=0).tolist(), strict=True))
         scores["map/average"] = float(precisions.mean())

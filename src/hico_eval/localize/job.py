@@ -62,6 +62,7 @@ def localize(
             result = _test(localizer, store, parts[1], thresholds, run_folder, team, resources, watch)
             facts = {
                 "train": len(parts[0]),
+                "subset": partition.title(training, tested),
                 **{f"train_{name}": count for name, count in oddities(parts[0].values()).items()},
                 "window_s": localizer.windows.length_s,
                 "coverage": 100 * len(shared) / (len(shared) + len(missing)),

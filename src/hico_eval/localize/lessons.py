@@ -13,7 +13,7 @@ from hico_eval.evaluate.linear import train_probe
 from hico_eval.localize.localizer import Localizer, WindowBatch
 from hico_eval.localize.losses import Targets, targets_of
 from hico_eval.localize.settings import BmnRecipe
-from hico_eval.localize.windows import Floats, Windows
+from hico_eval.localize.windows import MOST_STRETCH, Floats, Windows
 from hico_eval.store.reader import Store
 from hico_eval.store.tracks import cells_of, pool_features
 from hico_eval.training.order import Draw, Order
@@ -21,7 +21,6 @@ from hico_eval.training.order import Draw, Order
 log = logging.getLogger(__name__)
 
 _EMPTY_WINDOWS = 0.25  # For each one with a segment; more would drown those in long, quiet videos.
-_MOST_STRETCH = 1.25
 _MOST_VIDEOS_MEASURED = 1000
 
 
@@ -74,7 +73,7 @@ class Lessons:
         (video_id, span), cells = self.examples[draw.example], self.windows.cells
         if self.windows.length_s:  # Moving and stretching a window makes a new example of it.
             centre = span.mean() + self.windows.length_s * draw.random.uniform(-0.25, 0.25)
-            span = centre + np.array([-0.5, 0.5]) * self.windows.length_s * _MOST_STRETCH ** draw.random.uniform(-1, 1)
+            span = centre + np.array([-0.5, 0.5]) * self.windows.length_s * MOST_STRETCH ** draw.random.uniform(-1, 1)
         shares = (self.segments[video_id] - span[0]) / (span[1] - span[0])
         targets = targets_of(shares[(shares[:, 1] > 0) & (shares[:, 0] < 1)], cells)
         chances = torch.from_numpy(draw.random.random((2, cells, cells), np.float32))

@@ -80,7 +80,12 @@ class Localizer(Objective):
 
     def propose(self, clips: Clips) -> Predicted:
         spans = self.windows.spans(clips.duration)
-        length_s, parts = spans[0, 1], list(self._by_window(clips, spans))
+        length_s = spans[0, 1]
+        parts = [
+            part
+            for windows in self.windows.stretched()
+            for part in self._by_window(clips, windows.spans(clips.duration))
+        ]
         times, scores = (np.concatenate(column) for column in zip(*(part[:2] for part in parts), strict=True))
         rows, scores = soft_nms(times / length_s, scores, max(self.count, _PROPOSALS_A_WINDOW * len(spans)))
         return Predicted(times[rows].round(6), scores)
@@ -99,7 +104,7 @@ class Localizer(Objective):
 
     @torch.no_grad()
     def _by_window(self, clips: Clips, spans: Floats) -> Iterator[Predicted]:
-        """Each window's candidates, in seconds. Of several windows, each gives only its own short list."""
+        """Each window's candidates, in seconds. Where there are windows, each gives only its own short list."""
         cells = self.windows.cells
         for number, span in enumerate(spans):
             confidence = self.bmn(self.window_features(clips, span)[None].to(self.mean.device))
@@ -110,6 +115,6 @@ class Localizer(Objective):
             sound &= (shares[:, 0] > 0) | (number == 0)
             sound &= (shares[:, 1] < 1 - 1.5 / cells) | (number == len(spans) - 1)
             rows = np.flatnonzero(sound)
-            if len(spans) > 1:
+            if self.windows.length_s:
                 rows = rows[soft_nms(shares[rows], scores[rows], self.count)[0]]
             yield Predicted(np.minimum(times[rows], clips.duration), scores[rows])

@@ -11,6 +11,7 @@ from hico_eval.store.tracks import cells_of, pool_features
 
 Floats = NDArray[np.float64]
 
+MOST_STRETCH = 1.25
 _LEAST_MEDIAN_CELLS = 8  # A shorter segment can't be matched closely on a grid.
 _WANTED_MEDIAN_CELLS, _TOLERATED_MEDIAN_CELLS = 10, 4
 
@@ -29,6 +30,12 @@ class Windows:
         median, long = np.percentile(lengths_s, [50, 98])
         bounds = (cells * median / wanted for wanted in (_WANTED_MEDIAN_CELLS, _TOLERATED_MEDIAN_CELLS))
         return cls(cells, float(f"{np.clip(1.25 * long, *bounds):.3g}"))
+
+    def stretched(self) -> list[Windows]:
+        """Each length sees a segment on another grid, and one of them fits it best."""
+        if self.length_s is None:
+            return [self]
+        return [Windows(self.cells, self.length_s * MOST_STRETCH**power) for power in (-1, 0, 1)]
 
     def spans(self, duration_s: float) -> Floats:
         """`[windows, 2]`, each overlapping at least half of the one before."""

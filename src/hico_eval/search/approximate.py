@@ -50,9 +50,7 @@ class KeptIndex:
 
     def search(self, query: Vectors, count: int) -> Rows:
         """Rows as they were numbered when it was built."""
-        settings = faiss.SearchParametersIVF(nprobe=self.facts["lists_searched"])
-        rows: Rows = self._index.search(query[None], count, params=settings)[1][0]
-        return rows[rows >= 0]
+        return _nearest_rows(self._index, query, count, nprobe=self.facts["lists_searched"])
 
 
 class FittedIndex:
@@ -80,7 +78,7 @@ def build_index(store: Path) -> None:
         corpus, random = Corpus(opened), np.random.default_rng(0)
         lists = max(1, min(round(math.sqrt(len(corpus))), _MOST_TRAINING_BYTES // (4 * corpus.width * _POINTS_A_LIST)))
         # Between unit vectors, distance ranks as cosine does, and lets each be stored as a small step from its centre.
-        index = faiss.index_factory(corpus.width, f"IVF{lists},SQ8")
+        index: Any = faiss.index_factory(corpus.width, f"IVF{lists},SQ8")
         index.cp.niter, index.cp.min_points_per_centroid = 8, 1
         index.train(_unit(corpus.vectors(_some_rows(corpus, _POINTS_A_LIST * lists, random))))
         for _, block in corpus.blocks():
@@ -115,12 +113,16 @@ def _tune(index: Any, corpus: Corpus, rows: Rows) -> dict[str, Any]:
         hits = 0
         for query, least, start, stop in zip(queries, tenth, own[0][:, 0], own[1][:, 0], strict=True):
             others = faiss.IDSelectorNot(mine := faiss.IDSelectorRange(int(start), int(stop)))  # noqa: F841
-            settings = faiss.SearchParametersIVF(nprobe=lists, sel=others)
-            found = index.search(query[None], candidates_for(_K), params=settings)[1][0]
-            hits += min(_K, np.count_nonzero(_unit(corpus.vectors(np.sort(found[found >= 0]))) @ query >= least))
+            found = _nearest_rows(index, query, candidates_for(_K), nprobe=lists, sel=others)
+            hits += min(_K, int(np.count_nonzero(_unit(corpus.vectors(np.sort(found))) @ query >= least)))
         if (recall := hits / (_K * len(queries))) >= WANTED_RECALL or lists == index.nlist:
             return {"lists_searched": lists, "recall_at_10": round(recall, 4)}
         lists = min(math.ceil(1.4 * lists), index.nlist)
+
+
+def _nearest_rows(index: Any, query: Vectors, count: int, **settings: Any) -> Rows:
+    rows: Rows = index.search(query[None], count, params=faiss.SearchParametersIVF(**settings))[1][0]
+    return rows[rows >= 0]  # Too few are padded with -1.
 
 
 def _some_rows(corpus: Corpus, count: int, random: np.random.Generator) -> Rows:
