@@ -108,7 +108,7 @@ def report(what, value, unit="", *, at_least=None, at_most=None):
         met = value >= at_least if at_most is None else value <= at_most
         verdict = f"target {at_most if at_least is None else at_least:g}: {'met' if met else 'MISSED'}"
         _missed.extend([] if met else [what])
-    print(f"{what:<72}{value:>10.2f} {unit:<8}{verdict}", flush=True)
+    print(f"{what:<72}{value:>10.2f} {unit:<9}{verdict}", flush=True)
 
 
 def main(description, *parts):

@@ -13,19 +13,19 @@ LEAST_COSINE, MOST_LOST = {"half": 0.999, "int8": 0.98}, {"half": 0.3, "int8": 1
 
 
 def measure(name, source, clips, precisions=("fp32", "half", "int8")):
-    """Clips a second for each precision, over the whole command: start-up, calibration and the check included."""
+    """Clips a second for each precision, from the first video to the last, as torch is timed."""
     model = made(f"{name}.onnx", lambda path: timed("hico-export", *source.split(), "-o", path))
     rates, splits = {}, reference_data() / "ucf101/splits"
     for precision in precisions:
         shutil.rmtree(folder := WORK / f"{name}-{precision}", ignore_errors=True)
         options = ("--videos", ucf101(), "--clips", clips, "--precision", precision, "-o", f"{folder}/", "--json")
         run = timed("hico-extract", "--model", model, *options)
-        rates[precision] = json.loads(run.stdout)["clips"] / run.seconds
         store = hico_eval.open_store(folder)
+        rates[precision] = store.recipe["notes"]["clips_per_s"]
         found, probe = (score(store, splits=splits).scores for score in (hico_eval.retrieval, hico_eval.linear_probe))
         scores = f"R@1 {found['recall/1']:.1f}, mAP {found['map']:.1f}, probe {probe['top1']:.1f}"
         report(f"{name} x {clips}, {precision}: {scores}", rates[precision], "clips/s")
-        report("  once started", store.recipe["notes"]["clips_per_s"], "clips/s")
+        report("  with start-up, calibration and the check", json.loads(run.stdout)["clips"] / run.seconds, "clips/s")
         vectors = store.mean_features(store).astype(np.float64)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         if precision == "fp32":

@@ -1,76 +1,106 @@
-"""Processes for work on videos. One that hangs or crashes costs one task, and none outlives its parent."""
+"""Processes for work on videos. One that hangs or crashes costs one task, and none outlives its parent.
+
+Each has a pipe of its own. The standard process pool shares one, and waits for ever if a worker dies while writing.
+"""
 
 import multiprocessing
 import os
+import queue
 import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Future, ProcessPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
+from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Any
 
 from hico_eval.errors import HicoError, VideoError
 
+_SPAWN = multiprocessing.get_context("spawn")
 
-class Workers:
-    """The processes start on first use, and never import torch."""
 
-    def __init__(self, count: int, patience_s: float = 600.0):
-        self._count, self._patience_s = count, patience_s
-        self._pool: ProcessPoolExecutor | None = None
+class Worker:
+    """One process, which starts on first use and is replaced when it fails. One thread at a time may call it."""
+
+    def __init__(self, patience_s: float):
+        self._patience_s, self._closed, self._lock = patience_s, False, threading.Lock()
+        self._process: BaseProcess | None = None
+
+    def call[T](self, task: Callable[[], T]) -> T | VideoError:
+        if not (self._process and self._process.is_alive()):
+            self._start()
+        fault = "hung"
+        try:
+            self._pipe.send(task)
+            if self._pipe.poll(self._patience_s):
+                return self._pipe.recv()
+        except EOFError, OSError:
+            fault = "crashed"
+        self._kill()
+        return VideoError(f"the decoder {fault}; re-encode it")
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.kill_workers()
-            self._pool = None
+        self._closed = True
+        self._kill()
+
+    def _start(self) -> None:
+        with self._lock:
+            if self._closed:
+                raise HicoError("The decoding processes have been stopped.")
+            self._pipe, theirs = _SPAWN.Pipe()
+            with theirs:
+                (process := _SPAWN.Process(target=_serve, args=(theirs,))).start()
+            self._process = process
+        try:
+            self._pipe.recv()
+        except EOFError, OSError:
+            raise HicoError("Decoding processes can't start. A script needs `if __name__ == '__main__':`.") from None
+
+    def _kill(self) -> None:
+        with self._lock:
+            if self._process:
+                self._process.kill()
+                self._process.join()
+
+
+class Workers:
+    def __init__(self, count: int, patience_s: float = 600.0):
+        self._all = [Worker(patience_s) for _ in range(count)]
+        self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
+        for worker in self._all:
+            self._idle.put(worker)
+        self._threads = ThreadPoolExecutor(count)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for worker in self._all:
+            worker.close()
+        self._threads.shutdown()
+
+    def submit[T](self, task: Callable[[], T]) -> Future[T | VideoError]:
+        def call() -> T | VideoError:
+            worker = self._idle.get()
+            try:
+                return worker.call(task)
+            finally:
+                self._idle.put(worker)
+
+        return self._threads.submit(call)
 
     def run[T](self, tasks: Iterable[Callable[[], T]], ahead: int = 0) -> Iterator[T | VideoError]:
         """Each task's result or its error, in order, with a bounded number under way."""
-        tasks = iter(tasks)
-        underway: deque[tuple[Callable[[], T], Future[T | VideoError]]] = deque()
-        while True:
-            room = max(ahead, 4 * self._count) - len(underway)
-            underway.extend((task, self._submit(task)) for task in islice(tasks, room))
-            if not underway:
-                return
-            task, future = underway.popleft()
-            try:
-                result = future.result(self._patience_s)
-            except BrokenExecutor, CancelledError, TimeoutError:
-                result = self._alone(task)
-                underway = deque((task, self._submit(task)) for task, _ in underway)
-            yield result
-
-    def _alone[T](self, task: Callable[[], T]) -> T | VideoError:
-        """Any task under way may have been at fault, so the first is tried with no other."""
-        self.close()
-        try:
-            self._submit(os.getpid).result()
-        except BrokenExecutor:
-            raise HicoError(
-                "Decoding processes can't start. In a script, train under `if __name__ == '__main__':`."
-            ) from None
-        try:
-            return self._submit(task).result(self._patience_s)
-        except (BrokenExecutor, TimeoutError) as error:
-            self.close()
-            return VideoError(f"the decoder {'hung' if isinstance(error, TimeoutError) else 'crashed'}; re-encode it")
-
-    def _submit(self, task: Callable[[], Any]) -> Future[Any]:
-        self._pool = self._pool or ProcessPoolExecutor(self._count, multiprocessing.get_context("spawn"), _settle_in)
-        with suppress(BrokenExecutor):
-            return self._pool.submit(attempt, task)
-        (failed := Future[Any]()).cancel()
-        return failed
+        futures = map(self.submit, tasks)
+        underway = deque(islice(futures, max(ahead, 4 * len(self._all))))
+        while underway:
+            yield underway.popleft().result()
+            underway.extend(islice(futures, 1))
 
 
 def background(work: Callable[[], None]) -> BaseProcess:
     """Start long work in a process that gives way to others."""
-    process = multiprocessing.get_context("spawn").Process(target=_give_way, args=(work,))
-    process.start()
+    (process := _SPAWN.Process(target=_give_way, args=(work,))).start()
     return process
 
 
@@ -81,11 +111,22 @@ def _give_way(work: Callable[[], None]) -> None:
     work()
 
 
+def _serve(pipe: Connection) -> None:
+    _settle_in()
+    with suppress(EOFError, OSError):
+        pipe.send("ready")
+        while True:
+            pipe.send(attempt(pipe.recv()))
+
+
 def attempt[T](task: Callable[[], T]) -> T | VideoError:
+    """Whatever one odd file provokes must cost only that file."""
     try:
         return task()
     except VideoError as error:
         return error
+    except Exception as error:
+        return VideoError(f"the decoder failed ({type(error).__name__}: {error}); try re-encoding it")
 
 
 def _settle_in() -> None:

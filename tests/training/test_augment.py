@@ -33,15 +33,19 @@ def test_hue_turns_as_in_hsv_even_for_grays_and_ties(colour, turn):
 
 
 @pytest.mark.parametrize("each_frame", [False, True])
-def test_a_batch_equals_its_clips_done_one_at_a_time(each_frame):
+def test_a_batch_equals_its_clips_done_one_at_a_time(each_frame, monkeypatch):
+    monkeypatch.setattr("hico_eval.training.augment._CPU_VALUES", 5 * 3 * 16 * 16 * 3)
     random, settings = np.random.default_rng(0), AugmentSettings(jitter_each_frame=each_frame, gray_chance=0.3)
     canvas = torch.tensor(random.integers(0, 256, (12, 3, 30, 40, 3), np.uint8))
     shapes, flips = random.integers(8, 31, (12, 2)), random.random(12) < 0.5
     colours = draw_colours(settings, 12, 3, random)
-    batch = augment(Crops(canvas, shapes, flips, colours, 16, gray_first=False), torch.device("cpu"))
+    clips = [clip[:, :height, :width].contiguous() for clip, (height, width) in zip(canvas, shapes, strict=True)]
+    batch = augment(Crops(clips, flips, colours, 16, gray_first=False), torch.device("cpu"))
     for clip, frame in np.ndindex(12, 3):
-        picture = canvas[clip, frame, : shapes[clip, 0], : shapes[clip, 1]].movedim(-1, 0)[None] / 255
-        picture = interpolate(picture, (16, 16), mode="bilinear").flip([-1] if flips[clip] else [])[None]
+        picture = clips[clip][frame].movedim(-1, 0)[None]
+        picture = (
+            interpolate(picture, (16, 16), mode="bilinear").flip([-1] if flips[clip] else [])[None].contiguous() / 255
+        )
         row = 3 * clip + frame if each_frame else clip
         for operation in colours.operations[row][colours.operations[row] != NOTHING]:
             picture = recolour(picture, operation, torch.tensor(colours.amounts[row, operation]))

@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 import time
 from contextlib import closing
 from functools import partial
@@ -58,6 +60,17 @@ def test_a_worker_that_crashes_or_hangs_costs_one_task(fault):
         assert next(pool.run([os.getpid])) != os.getpid()
     assert isinstance(error := results.pop(1), VideoError) and fault in str(error)
     assert results == [1, *range(12)]
+
+
+def test_closing_never_waits_for_workers_that_are_in_the_middle_of_a_result():
+    script = """
+import functools, hico_eval.workers
+for _ in range(3):
+    pool = hico_eval.workers.Workers(2)
+    next(pool.run([functools.partial(bytes, 50_000_000)] * 9))
+    pool.close()
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
 
 
 def test_no_batch_repeats_a_video_and_any_process_can_start_at_any_step():

@@ -1,5 +1,6 @@
 """Read a user's text file, however their editor or spreadsheet saved it."""
 
+import gc
 import json
 import unicodedata
 from pathlib import Path
@@ -24,10 +25,15 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    collecting = gc.isenabled()
+    gc.disable()  # Else half the time goes on searching a million new objects for cycles.
     try:
         content = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise LabelError(f"{path} is not valid JSON: {error}.") from None
+    finally:
+        if collecting:
+            gc.enable()
     if not isinstance(content, dict):
         raise LabelError(f"{path} must hold one JSON object, in ActivityNet's form.")
     return content

@@ -16,7 +16,7 @@ STRENGTHS = (10.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0001, 0.00001)
 FOLDS = 5
 _ENOUGH_HELD_OUT = 1000
 _UNCHOSEN = STRENGTHS.index(0.1)  # For when no video can be spared, as with one shot.
-_CHOOSING_TOLERANCE, _FINAL_TOLERANCE = 2e-3, 1e-4
+_CHOOSING_TOLERANCE, _FINAL_TOLERANCE = 1e-2, 1e-3
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from hico_eval.extract.messages import Beat, End, Plan, Request
 from hico_eval.store.layout import Source
 from hico_eval.video.index import IndexMismatch
 from hico_eval.video.reader import VideoReader
+from hico_eval.workers import attempt
 
 _BEAT_EVERY_S = 0.5
 _PR_SET_PDEATHSIG = 1
@@ -84,14 +86,9 @@ def main() -> None:
     parent = _Parent()
     while True:
         request = parent.receive()
-        began, failure = time.process_time(), None
-        try:
-            _decode(request, parent)
-        except VideoError as error:
-            failure = str(error)
-        except Exception as error:  # Whatever one odd file provokes must cost only that file.
-            failure = f"the decoder failed ({type(error).__name__}: {error}); try re-encoding it"
-        parent.send(End(time.process_time() - began, failure))
+        began = time.process_time()
+        failure = attempt(partial(_decode, request, parent))
+        parent.send(End(time.process_time() - began, str(failure) if failure else None))
 
 
 if __name__ == "__main__":

@@ -174,9 +174,8 @@ class Extractor:
         if self.precision == "int8" and not self._int8:
             self.settle_int8(videos, self.int8_file)
         unchecked = self.precision != "fp32" and not self.agreement
-        if self._runtime and not unchecked:
-            return self._runtime
-        return self._load(self._sample(videos, reduced.CHECKED_CLIPS) if unchecked else [])
+        checked = self._sample(videos, reduced.CHECKED_CLIPS) if unchecked else []
+        return self._runtime if self._runtime and not checked else self._load(checked)
 
     def _load(self, checked: reduced.Sample) -> Runtime:
         def load(model: ModelFile, precision: Precision) -> Runtime:

@@ -22,5 +22,7 @@ def extractor_for(store: Store, model: str, device: str = "auto") -> Extractor:
             raise StoreError(f"{store.path} was made with the int8 weights in {weights}. Put that file back.")
         extractor.settle_int8([], weights)
         require_same_recipe(recipe, extractor.recipe, store=store.path, remedy=f"{weights} is not its own.")
+    # The precision was checked on the store's videos; a stranger's odd file must not decide it again.
+    extractor.agreement = {key: value for key, value in recipe.get("notes", {}).items() if key.endswith("_cosine")}
     extractor.load()
     return extractor

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
 from hico_eval.errors import UnknownVideo, VideoError
@@ -21,15 +20,10 @@ _MOST_WAITING = 256
 class Media:
     def __init__(self, live: LiveStore, folder: Path | None):
         self._live, self.folder = live, folder
-        self._all = [Workers(1, _PATIENCE_S) for _ in range(min(usable_cores(), 8))]
-        self._idle: asyncio.LifoQueue[Workers] = asyncio.LifoQueue()
-        self._waiting = 0
-        for workers in self._all:
-            self._idle.put_nowait(workers)
+        self._workers, self._waiting = Workers(min(usable_cores(), 8), _PATIENCE_S), 0
 
     def close(self) -> None:
-        for workers in self._all:
-            workers.close()
+        self._workers.close()
 
     async def make(self, video_id: str, render: Callable[..., bytes], *arguments: float) -> bytes:
         task = partial(render, self._path(video_id), *arguments)
@@ -37,13 +31,9 @@ class Media:
             raise HTTPException(429, "Too many pictures are being made. Try again.", {"Retry-After": "1"})
         self._waiting += 1
         try:
-            workers = await self._idle.get()
+            result = await asyncio.wrap_future(self._workers.submit(task))
         finally:
             self._waiting -= 1
-        try:
-            result = await run_in_threadpool(next, workers.run([task]))
-        finally:
-            self._idle.put_nowait(workers)
         if isinstance(result, VideoError):
             raise HTTPException(422, f"{video_id} can't be shown: {result}.")
         return result

@@ -1,4 +1,4 @@
-"""Resize, flip and colour a whole batch at once, on the training device."""
+"""Resize, flip and colour a batch of clips, on the training device."""
 
 from typing import NamedTuple
 
@@ -6,17 +6,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import interpolate
 
-from hico_eval.training.chances import BRIGHTNESS, CONTRAST, HUE, SATURATION, Colours
+from hico_eval.training.chances import BRIGHTNESS, CONTRAST, HUE, NOTHING, Colours
+
+_CPU_VALUES = 2**19  # This many at a time stay in its cache.
 
 
 class Crops(NamedTuple):
     """A batch as the loader leaves it."""
 
-    canvas: Tensor
-    """uint8 `[clips, frames, height, width, 3]`, each clip's crop in its top left corner."""
-    shapes: NDArray[np.int64]
-    """`[clips, 2]`: each crop's height and width."""
+    clips: list[Tensor]
+    """uint8 `[frames, height, width, 3]`, each of its own size."""
     flips: NDArray[np.bool_]
     colours: Colours
     size: int
@@ -26,21 +27,43 @@ class Crops(NamedTuple):
 @torch.no_grad()
 def augment(crops: Crops, device: torch.device) -> Tensor:
     """float `[clips, frames, size, size, 3]` from 0 to 255."""
+    batch = torch.empty(len(crops.clips), len(crops.clips[0]), crops.size, crops.size, 3, device=device)
+    each = len(crops.colours.gray) // len(batch)
+    together = max(1, _CPU_VALUES // batch[0].numel()) if device.type == "cpu" else len(batch)
     with torch.autocast(device.type, enabled=False):
-        pictures = _resized(crops, device)
-        rows = pictures.view(len(crops.colours.gray), -1, *pictures.shape[2:])
-        gray = _indices(crops.colours.gray, device)
-        if crops.gray_first:
-            rows[gray] = grayscale(rows[gray]).expand(-1, -1, 3, -1, -1)
-        amounts = torch.from_numpy(crops.colours.amounts).to(device)
-        for turn in crops.colours.operations.T:
-            for operation in (BRIGHTNESS, CONTRAST, SATURATION, HUE):
-                if len(chosen := _indices(turn == operation, device)):
-                    changed = recolour(rows.index_select(0, chosen), operation, amounts[chosen, operation])
-                    rows.index_copy_(0, chosen, changed)
-        if not crops.gray_first:
-            rows[gray] = grayscale(rows[gray]).expand(-1, -1, 3, -1, -1)
-        return pictures.mul_(255).movedim(2, -1).contiguous()
+        for first in range(0, len(batch), together):
+            part = slice(first, first + together)
+            resized = [_resized(clip.to(device, non_blocking=True), crops.size) for clip in crops.clips[part]]
+            pictures = torch.stack(
+                [clip.flip(-1) if flip else clip for clip, flip in zip(resized, crops.flips[part], strict=True)]
+            )
+            colours = Colours(*(column[first * each : (first + together) * each] for column in crops.colours))
+            pictures = pictures.to(torch.float32, memory_format=torch.contiguous_format).div_(255)
+            _colour(pictures.view(len(colours.gray), -1, *pictures.shape[2:]), colours, crops.gray_first)
+            torch.mul(pictures, 255, out=batch[part].movedim(-1, 2))
+    return batch
+
+
+def _resized(clip: Tensor, size: int) -> Tensor:
+    """`[frames, 3, size, size]`. A CPU scales bytes much faster than floats, and a GPU only floats."""
+    planes = clip.movedim(-1, 1)
+    return interpolate(planes if clip.is_cpu else planes.float(), (size, size), mode="bilinear").contiguous()
+
+
+def _colour(rows: Tensor, colours: Colours, gray_first: bool) -> None:
+    amounts = torch.from_numpy(colours.amounts).to(rows.device, non_blocking=True)
+    steps = [(turn == operation, operation) for turn in colours.operations.T for operation in range(NOTHING)]
+    steps.insert(0 if gray_first else len(steps), (colours.gray, NOTHING))
+    for chosen, operation in steps:
+        if not chosen.any():
+            continue
+        which = (
+            slice(None) if chosen.all() else torch.from_numpy(np.flatnonzero(chosen)).to(rows.device, non_blocking=True)
+        )
+        if operation == NOTHING:
+            rows[which] = grayscale(rows[which]).expand(-1, -1, 3, -1, -1)
+        else:
+            rows[which] = recolour(rows[which], operation, amounts[which, operation])
 
 
 def recolour(rows: Tensor, operation: int, amounts: Tensor) -> Tensor:
@@ -70,27 +93,3 @@ def _turn_hue(rows: Tensor, turns: Tensor) -> Tensor:
     sixths = hue - rows.new_tensor([0, 2, 4]).view(3, 1, 1)
     distance = sixths.sub_((sixths / 6).round_(), alpha=6).abs_()
     return torch.addcmul(value, distance.sub_(1).clamp_(0, 1), chroma, value=-1, out=rows)
-
-
-def _resized(crops: Crops, device: torch.device) -> Tensor:
-    """`[clips, frames, 3, size, size]` from 0 to 1. Bilinear scaling is a matrix product along each axis."""
-    canvas = crops.canvas.to(device, non_blocking=True)
-    clips, frames, height, width, _ = canvas.shape
-    planes = canvas.movedim(-1, 2).to(torch.float32, memory_format=torch.contiguous_format)
-    down = _blend_weights(crops.shapes[:, 0], np.zeros_like(crops.flips), height, crops.size, device)
-    across = _blend_weights(crops.shapes[:, 1], crops.flips, width, crops.size, device) / 255
-    narrowed = torch.bmm(planes.view(clips, -1, width), across.mT).view(clips, -1, height, crops.size)
-    return (down[:, None] @ narrowed).view(clips, frames, 3, crops.size, crops.size).clamp_(0, 1)
-
-
-def _blend_weights(
-    lengths: NDArray[np.int64], flips: NDArray[np.bool_], room: int, size: int, device: torch.device
-) -> Tensor:
-    """`[clips, size, room]`: how much each new pixel takes of each old one."""
-    centres = np.where(flips[:, None], np.arange(size)[::-1], np.arange(size)) + 0.5
-    places = np.clip(centres * lengths[:, None] / size - 0.5, 0, lengths[:, None] - 1).astype(np.float32)
-    return (1 - (torch.from_numpy(places).to(device)[..., None] - torch.arange(room, device=device)).abs()).relu_()
-
-
-def _indices(chosen: NDArray[np.bool_], device: torch.device) -> Tensor:
-    return torch.from_numpy(np.flatnonzero(chosen)).to(device, non_blocking=True)

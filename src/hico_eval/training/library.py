@@ -69,7 +69,6 @@ class Library:
                 del self.videos[video.video_id]
             else:
                 self._cache[video.video_id] = frames
-        self._workers.close()
 
     def leave_out(self, video_id: str, reason: str) -> None:
         if video_id not in self.left_out:

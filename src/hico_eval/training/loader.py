@@ -85,14 +85,12 @@ class ClipLoader:
         return examples
 
     def _batch(self, examples: list[_Example], clips: list[Clip]) -> ClipBatch:
-        shapes = np.array([clip.shape[1:3] for clip in clips])
-        pinned = self.library.team.device.type == "cuda"
-        canvas = torch.zeros(len(clips), len(clips[0]), *shapes.max(axis=0), 3, dtype=torch.uint8, pin_memory=pinned)
-        for room, clip in zip(canvas.numpy(), clips, strict=True):
-            room[:, : clip.shape[1], : clip.shape[2]] = clip
+        tensors = [torch.from_numpy(clip) for clip in clips]
+        if self.library.team.device.type == "cuda":
+            tensors = [tensor.pin_memory() for tensor in tensors]
         _, labels, flips, colours = zip(*examples, strict=True)
         colours = Colours(*map(np.concatenate, zip(*colours, strict=True)))
-        crops = Crops(canvas, shapes, np.concatenate(flips), colours, self.size, self.augment.gray_first)
+        crops = Crops(tensors, np.concatenate(flips), colours, self.size, self.augment.gray_first)
         return ClipBatch(crops, torch.from_numpy(np.concatenate(labels)))
 
 
