@@ -19,7 +19,14 @@ def measure(name, source, clips, precisions=("fp32", "half", "int8")):
     for precision in precisions:
         shutil.rmtree(folder := WORK / f"{name}-{precision}", ignore_errors=True)
         options = ("--videos", ucf101(), "--clips", clips, "--precision", precision, "-o", f"{folder}/", "--json")
-        run = timed("hico-extract", "--model", model, *options)
+        try:
+            run = timed("hico-extract", "--model", model, *options)
+        except SystemExit as failure:
+            if "is refused" not in str(failure):
+                raise
+            print(failure)
+            report(f"{name}, {precision}: runs that passed their check", 0, at_least=1)
+            continue
         store = hico_eval.open_store(folder)
         rates[precision] = store.recipe["notes"]["clips_per_s"]
         found, probe = (score(store, splits=splits).scores for score in (hico_eval.retrieval, hico_eval.linear_probe))

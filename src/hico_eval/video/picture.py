@@ -54,7 +54,8 @@ class PictureMaker:
 
     def _scaled(self, frame: av.VideoFrame, width: int, height: int) -> Picture:
         try:
-            scaled = self._scaler.reformat(frame, width, height, "rgb24", interpolation=_SCALING, threads=1)
+            # FFmpeg makes planes twice as fast as packed RGB, and PyAV's array is packed RGB either way.
+            scaled = self._scaler.reformat(frame, width, height, "gbrp", interpolation=_SCALING, threads=1)
         except av.FFmpegError as error:
             raise VideoError(f"its colours can't be converted to RGB ({error.strerror}); re-encode it") from None
         return scaled.to_ndarray().view(np.uint8)
