@@ -26,10 +26,10 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 lock:
-	uv pip compile pyproject.toml --extra train --extra hub --extra serve --extra decord --extra dev --universal --python-version $(VERSION) --upgrade \
+	uv pip compile pyproject.toml --extra train --extra hub --extra serve --extra ray --extra s3 --extra decord --extra dev --universal --python-version $(VERSION) --upgrade \
 		--no-header --no-annotate --quiet -o requirements.lock
 
 $(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[train,hub,serve,decord,dev]'
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[train,hub,serve,ray,s3,decord,dev]'
 	touch $@

@@ -33,10 +33,10 @@ def main(store, splits):
     kept, held = next(GroupShuffleSplit(1, test_size=0.2, random_state=0).split(features, labels, groups))
     # Starting each strength from the last one's weights is what its own LogisticRegressionCV does.
     model, scores = LogisticRegression(max_iter=1000, warm_start=True), {}
-    for strength in STRENGTHS:
-        model.set_params(alpha=strength).fit(features[kept], labels[kept])
+    for strength in STRENGTHS:  # Its penalty weighs against the sum of the losses, and ours against their mean.
+        model.set_params(alpha=strength * len(kept)).fit(features[kept], labels[kept])
         scores[strength] = model.score(features[held], labels[held])
-    model = LogisticRegression(alpha=max(scores, key=scores.get), max_iter=1000).fit(features, labels)
+    model = LogisticRegression(alpha=max(scores, key=scores.get) * len(labels), max_iter=1000).fit(features, labels)
     print(100 * model.score(*tested))
 
 

@@ -27,14 +27,16 @@ def ucf101():
 
 
 def usual_training_rate(recipe, steps, workers):
-    objective = build_objective(recipe)
+    objective = build_objective(recipe).to(device := "cuda" if torch.cuda.is_available() else "cpu")
     optimizer, times = torch.optim.AdamW(objective.parameters()), []
-    for clips in islice(usual.batches(ucf101(), recipe, workers), steps + 1):
-        usual.losses(objective.head, objective.backbone(clips.contiguous())).backward()
+    untimed = max(workers, 1)  # The workers fill their first batches while the first step warms up.
+    for clips in islice(usual.batches(20 * ucf101(), recipe, workers), untimed + steps):
+        (loss := usual.losses(objective.head, objective.backbone(clips.to(device).contiguous()))).backward()
         optimizer.step()
         optimizer.zero_grad()
+        loss.item()
         times.append(time.perf_counter())
-    return 3 * recipe.batch * steps / (times[-1] - times[0])
+    return 3 * recipe.batch * steps / (times[-1] - times[untimed - 1])
 
 
 def our_training(name, changes, *options):

@@ -32,15 +32,19 @@ def read_clips(path, spec, clips, tuned):
     if not tuned:
         pictures = functional.interpolate(pictures.float(), (height, width), mode="bilinear")
     top, left = (height - spec.size) // 2, (width - spec.size) // 2
-    pictures = (pictures[:, :, top : top + spec.size, left : left + spec.size] / 255 - 0.45) / 0.225
+    pictures = pictures[:, :, top : top + spec.size, left : left + spec.size]
     return pictures[torch.from_numpy(places.reshape(frames.shape))]
 
 
-def load(model, tuned):
+def normalised(clips):
+    return (clips / 255 - 0.45) / 0.225
+
+
+def load(model, tuned, device="cpu"):
     """A function of some clips, and the clip that it takes."""
     if model == "s3dg":
         layout = torch.channels_last_3d if tuned else torch.contiguous_format
-        network = build_backbone("s3dg").eval().to(memory_format=layout)
+        network = build_backbone("s3dg").eval().to(device, memory_format=layout)
         network = torch.compile(network, dynamic=False) if tuned else network
         return lambda clips: network(clips.transpose(1, 2).contiguous(memory_format=layout)), ClipSpec()
     from hico_eval.models.hub import load_hub_network
@@ -58,11 +62,11 @@ def main(model, style, clips, *paths):
     batch = 2
     with torch.inference_mode(), torch.autocast("cpu", enabled=style == "tuned-bf16"):
         for _ in range(3):
-            network(read_clips(paths[0], spec, clips, tuned)[:batch])
+            network(normalised(read_clips(paths[0], spec, clips, tuned)[:batch]))
         began = time.perf_counter()
         for path in paths:
             for part in read_clips(path, spec, clips, tuned).split(batch):
-                network(part)
+                network(normalised(part))
     print(len(paths) * clips / (time.perf_counter() - began))
 
 

@@ -58,14 +58,14 @@ def batches(paths, recipe, workers):
 def losses(head, features):
     """Every pair is built, once; the official code builds each a second time, swapped."""
     embeddings, topics, count = head["mlp_vcl"](features), head["mlp_tcl"].mlp(features), len(features)
-    video = torch.arange(count) // 3
-    other, anchors = video[:, None] != video, torch.arange(count)[torch.arange(count) % 3 < 2]
+    clip = torch.arange(count, device=features.device)
+    other, anchors = clip[:, None] // 3 != clip // 3, clip[clip % 3 < 2]
     likeness = torch.exp(embeddings @ embeddings.T / 0.1)
     positive = likeness[anchors, anchors + 1 - 2 * (anchors % 3)]
     visual = -torch.log(positive / (positive + (likeness * other).sum(1)[anchors])).mean()
     pairs = torch.cat([topics[:, None].expand(-1, count, -1), topics[None].expand(count, -1, -1)], dim=2)
     chances = head["mlp_tcl"].topical_predictor(pairs)[..., 0].sigmoid()
-    same, different = chances[~other & ~torch.eye(count, dtype=torch.bool)], chances[other]
+    same, different = chances[~other & (clip[:, None] != clip)], chances[other]
     topical = (
         -((1 - same).sqrt() * (same + 1e-5).log()).mean() - (different.sqrt() * (1 - different + 1e-5).log()).mean()
     )

@@ -28,13 +28,13 @@ def test_the_solver_finds_scikit_learns_optimum_at_every_strength(count, width):
     inputs, standard = basis.apply(features), StandardScaler().fit_transform(features.astype(np.float64))
     found = fit(inputs, basis.variances, labels, [np.zeros((8, inputs.shape[1]), np.float32)] * 3, strengths, 1e-6)
     for strength, weights in zip(strengths, found, strict=True):
-        peer = LogisticRegression(alpha=strength, tol=1e-9, max_iter=10_000).fit(standard, labels)
+        peer = LogisticRegression(alpha=strength * count, tol=1e-9, max_iter=10_000).fit(standard, labels)
         assert np.abs(probabilities(inputs, weights) - peer.predict_proba(standard)).max() < 0.01
 
 
 def test_the_probe_is_within_a_point_of_tuned_scikit_learn():
     (features, labels), test = blobs(1200), blobs(4000, seed=1)
-    scaler, grid = StandardScaler().fit(features), {"alpha": STRENGTHS}
+    scaler, grid = StandardScaler().fit(features), {"alpha": np.array(STRENGTHS) * len(labels)}
     peer = GridSearchCV(LogisticRegression(max_iter=1000), grid).fit(scaler.transform(features), labels)
     ours = hico_eval.linear_probe(train=(features, labels), test=test).scores["top1"]
     assert ours > 100 * peer.score(scaler.transform(test[0]), test[1]) - 1

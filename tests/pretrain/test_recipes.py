@@ -27,8 +27,8 @@ def test_every_ablation_in_the_readme_is_another_loss_or_sampling_that_trains_ev
         assert recipe not in seen, row
         seen.add(recipe)
         objective = build_objective(recipe)
-        clips = 4 * objective.clips_a_video
-        objective.losses(torch.randn(clips, 256), torch.zeros(clips, 2, dtype=torch.int64))["loss"].backward()
+        features = torch.randn(clips := 4 * objective.clips_a_video, objective.backbone.width)
+        objective.losses(features, torch.zeros(clips, 2, dtype=torch.int64))["loss"].backward()
         assert all(weight.grad is not None for weight in objective.head.parameters()), row
 
 
