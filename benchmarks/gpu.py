@@ -1,6 +1,5 @@
 """Extraction and pretraining on one GPU, beside torch on the same card at the same precision. Start-up is left out."""
 
-import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -28,7 +27,7 @@ def many_videos():
     def link(folder):
         folder.mkdir()
         for number, path in enumerate(10 * sorted(ucf101().glob("*/*.avi"))):
-            os.symlink(path, folder / f"{number}.avi")
+            (folder / f"{number}.avi").symlink_to(path)
 
     return made("many", link)
 

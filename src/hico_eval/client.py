@@ -30,7 +30,7 @@ def open_store(
     """`store[video_id].features`. The other arguments are for a URL; the token defaults to $HICO_TOKEN."""
     if str(where).startswith(("http://", "https://")):
         return RemoteStore(str(where), token or os.environ.get("HICO_TOKEN"), timeout, retries)
-    return require_store(Path(where), LocalStore)
+    return require_store(where, LocalStore)
 
 
 class LocalStore(Store):

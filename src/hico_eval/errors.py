@@ -28,6 +28,10 @@ class StoreError(HicoError):
     """A feature store can't be read or written."""
 
 
+class StorageError(HicoError):
+    """Object storage refuses, or doesn't answer."""
+
+
 class LabelError(HicoError):
     """A list or annotation file can't be read, or doesn't fit the videos."""
 

@@ -1,28 +1,36 @@
 """Outputs that appear whole or not at all."""
 
+import hashlib
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hico_eval.errors import HicoError
+from hico_eval.objects import ObjectPath, Place
 
 DRAFT_SUFFIX = ".draft"
 
 
 @contextmanager
-def atomic_output(path: Path, *, drafts: Path | None = None, replace: bool = True) -> Iterator[Path]:
+def atomic_output(path: Place, *, drafts: Place | None = None, replace: bool = True) -> Iterator[Path]:
     """Yield a draft path to write; it is synced and takes `path`'s place only if the block ends well.
 
     The draft lies beside `path`, or in `drafts` on the same file system. Without `replace`, a file that is there
     first wins, and FileExistsError says so.
     """
+    if isinstance(path, ObjectPath):
+        with tempfile.TemporaryDirectory() as folder:
+            yield (draft := Path(folder, "draft"))
+            path.upload(draft, replace=replace)
+        return
     if path.is_symlink():
         path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = (drafts or path.parent) / f".{uuid.uuid4().hex}{DRAFT_SUFFIX}"
+    draft = (drafts if isinstance(drafts, Path) else path.parent) / f".{uuid.uuid4().hex}{DRAFT_SUFFIX}"
     try:
         yield draft
         _sync(draft, os.O_RDWR)
@@ -34,6 +42,16 @@ def atomic_output(path: Path, *, drafts: Path | None = None, replace: bool = Tru
             _sync(path.parent, os.O_RDONLY)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Place, content: bytes, *, replace: bool = True) -> None:
+    with atomic_output(path, replace=replace) as draft:
+        draft.write_bytes(content)
+
+
+def digest(text: str) -> str:
+    """A file name for any text."""
+    return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()[:32]
 
 
 def refuse_foreign(path: Path, kind: str, is_ours: Callable[[Path], bool]) -> None:

@@ -16,7 +16,7 @@ from itertools import islice
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
-from hico_eval.errors import HicoError, VideoError
+from hico_eval.errors import HicoError, StorageError, VideoError
 
 _SPAWN = multiprocessing.get_context("spawn")
 
@@ -125,6 +125,10 @@ def attempt[T](task: Callable[[], T]) -> T | VideoError:
         return task()
     except VideoError as error:
         return error
+    except FileNotFoundError:
+        return VideoError("the file does not exist; check its path")
+    except StorageError as error:
+        return VideoError(f"it could not be fetched: {error}".rstrip("."))
     except Exception as error:
         return VideoError(f"the decoder failed ({type(error).__name__}: {error}); try re-encoding it")
 

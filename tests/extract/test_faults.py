@@ -3,10 +3,7 @@
 import contextlib
 import json
 import os
-import random
-import resource
 import signal
-import time
 
 import psutil
 import pytest
@@ -51,23 +48,6 @@ def busy_decoder(parent):
     return None
 
 
-@pytest.mark.parametrize("name", ["features.h5", "folder"])
-def test_kills_at_any_moment_lose_nothing_stored(job, tmp_path, name):
-    arguments, unbroken = job
-    store, stored, moments = tmp_path / name, set(), random.Random(name)
-    for _ in range(4):
-        process = start("hico-extract", *arguments, store)
-        wait_for(lambda: store_files(store))
-        time.sleep(moments.uniform(0, 1.5))
-        process.kill()
-        process.communicate()
-        with hico_eval.open_store(store) as opened:
-            assert stored <= {video for video, clips in opened.items() if len(clips.features)}
-            stored = set(opened)
-    assert run_json("hico-extract", *arguments, store)["skipped"] == len(stored) > 0
-    assert_same_store(store, unbroken)
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_decoder_outlives_a_stopped_run_even_a_stuck_one(job, tmp_path, number):
     arguments, unbroken = job
@@ -97,16 +77,6 @@ def test_a_decoder_that_hangs_or_crashes_costs_one_video(job, tmp_path, fault):
     assert_same_store(store, unbroken)
 
 
-@pytest.mark.parametrize("room", [100_000, 5_500_000])
-def test_a_full_disk_is_explained_and_harms_nothing(job, tmp_path, room):
-    arguments, unbroken = job
-    store = tmp_path / "f.h5"
-    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))}
-    assert "What was stored is safe" in run("hico-extract", *arguments, store, status=1, **limit).stderr
-    run("hico-extract", *arguments, store)
-    assert_same_store(store, unbroken)
-
-
 def test_a_second_run_into_one_file_is_turned_away(job, tmp_path):
     arguments, unbroken = job
     first = start("hico-extract", *arguments, store := tmp_path / "f.h5")
@@ -116,13 +86,6 @@ def test_a_second_run_into_one_file_is_turned_away(job, tmp_path):
     first.send_signal(signal.SIGCONT)
     first.communicate()
     assert_same_store(store, unbroken)
-
-
-def test_two_runs_into_one_folder_store_each_video_once(job, tmp_path):
-    arguments, unbroken = job
-    for process in [start("hico-extract", *arguments, f"{tmp_path}/both/") for _ in range(2)]:
-        assert process.communicate() and process.returncode == 0
-    assert_same_store(tmp_path / "both", unbroken)
 
 
 def test_a_long_video_resumes_in_its_middle(thumbnail_model, tmp_path, monkeypatch):

@@ -25,7 +25,7 @@ app = new_app(
     "Say how good features are.\n\nExample: hico-eval retrieval --feats features.h5 --splits ucfTrainTestlist/",
 )
 
-Stores = Annotated[list[Path], Parameter(help="A store, or several to compare with the first.")]
+Stores = Annotated[list[str], Parameter(help="A store, or several to compare with the first.")]
 Shots = Annotated[int | None, Parameter(help="Train on only this many videos a class; the mean of ten draws.")]
 
 
@@ -99,7 +99,7 @@ def knn(
 def finetune(
     *,
     checkpoint: str,
-    videos: list[Path],
+    videos: list[str],
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     recipe: str = "finetune-small",
     changes: Changes = None,

@@ -1,7 +1,8 @@
 """hico-extract."""
 
 import time
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -31,7 +32,7 @@ app = new_app("hico-extract")
 def extract(
     *,
     model: str | None = None,
-    videos: list[Path] | None = None,
+    videos: list[str] | None = None,
     output: Annotated[str, Parameter(name=["--output", "-o"])] = "features.h5",
     stride: float | None = None,
     clips: int | None = None,
@@ -39,6 +40,8 @@ def extract(
     precision: Precision = "fp32",
     runtime: RuntimeName = "auto",
     decoder: DecoderName = "pyav",
+    shard: str = "0/1",
+    ray: str | None = None,
     cores: int | None = None,
     patience: float = 30.0,
     doctor: bool = False,
@@ -53,9 +56,9 @@ def extract(
     model
         An ONNX file from hico-export, or timm:NAME or hf:OWNER/NAME, which is exported once into a cache.
     videos
-        Videos, folders (searched recursively) or text lists of paths.
+        Videos, folders (searched recursively) or text lists of paths, on a disk or at s3://, gs:// or az://.
     output
-        NAME.h5 for one file, or NAME/ for a folder that several runs can fill at once.
+        NAME.h5 for one file, or NAME/ for a folder that several runs can fill at once; also in object storage.
     stride
         Seconds from one clip's start to the next. The default is the clip's own length.
     clips
@@ -68,8 +71,12 @@ def extract(
         auto takes the fastest that is present.
     decoder
         decord is only for matching older features; it is slower and fails on many files.
+    shard
+        I/N: do only part I of N, counted from 0. Give all N runs the same videos and one folder store.
+    ray
+        Run on the Ray cluster at HOST:PORT, the one that this machine is in (auto), or a new one here (local).
     cores
-        How many cores to use. The default is all that this process may.
+        How many cores to use; with --ray, for each actor. The default is all that this process may.
     patience
         Seconds that a decoder may go without progress before its video fails.
     doctor
@@ -81,9 +88,16 @@ def extract(
         raise UsageError("Give --model and --videos. See hico-extract --help.")
     from hico_eval.extract.extractor import Extractor
     from hico_eval.extract.job import Tally, extract_videos
+    from hico_eval.extract.shards import Shard
 
+    part = Shard.parse(shard)
+    make: Callable[..., Extractor] = Extractor
+    if ray:
+        from hico_eval.cluster.extractor import RayExtractor
+
+        make = partial(RayExtractor, ray)
     with (
-        Extractor(
+        make(
             model,
             stride=stride,
             clips=clips,
@@ -105,7 +119,7 @@ def extract(
                 shown_at = now
                 update("videos", tally.videos_done, tally.to_do, f"{tally.clips_done / (now - began):,.1f} clips/s")
 
-        tally = extract_videos(extractor, videos, output, watch)
+        tally = extract_videos(extractor, videos, output, watch, part)
     if tally.clips:
         messages.print(_diagnosis(tally.effort))
     if as_json:

@@ -33,7 +33,7 @@ USUAL_SUBSETS = Partition()
 
 def localize(
     *,
-    feats: Annotated[list[Path], Parameter(help="A store, or several to compare with the first.")],
+    feats: Annotated[list[str], Parameter(help="A store, or several to compare with the first.")],
     annotations: Annotations,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"], help="The run's folder.")] = None,
     recipe: Annotated[str, Parameter(help="A TOML file, or a shipped recipe.")] = "bmn",
@@ -80,7 +80,7 @@ def localize(
 def propose(
     *,
     run: Annotated[Path, Parameter(help="The folder that hico-eval localize wrote.")],
-    feats: Annotated[Path, Parameter(help="A store from the same model as the run's.")],
+    feats: Annotated[str, Parameter(help="A store from the same model as the run's.")],
     output: Annotated[Path, Parameter(name=["--output", "-o"], help="NAME.json in ActivityNet's form, or NAME.csv.")],
     labelled: Annotated[bool, Parameter(help="Give each segment a class: detections, not proposals.")] = False,
     resources: ResourceOptions = WHOLE_MACHINE,

@@ -26,7 +26,7 @@ app = new_app("hico-pretrain")
 def pretrain(
     *,
     recipe: str,
-    videos: list[Path],
+    videos: list[str],
     output: Annotated[Path, Parameter(name=["--output", "-o"])],
     changes: Changes = None,
     seed: Seed = None,

@@ -86,7 +86,7 @@ def search(
 
 
 def duplicates(
-    store: Path,
+    store: str,
     /,
     *,
     likeness: Annotated[float, Parameter(help="1 is equal features, and 0 the store's typical pair.")] = 0.97,

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -18,9 +17,9 @@ USUAL_LIMITS = Limits()
 @app.default
 def serve(
     *,
-    feats: Path,
+    feats: str,
     model: str | None = None,
-    videos: Path | None = None,
+    videos: str | None = None,
     host: str = "127.0.0.1",
     port: int = 8000,
     device: str = "auto",

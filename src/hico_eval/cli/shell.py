@@ -17,6 +17,7 @@ from hico_eval.errors import HicoError, UsageError
 
 FAILED, WRONG_USAGE, SOME_VIDEOS_FAILED = 1, 2, 3
 _PLAIN_PROGRESS_EVERY_S = 15.0
+_signals: list[int] = []  # Some libraries raise an interrupt anew, without its number.
 
 JsonFlag = Annotated[bool, Parameter(name="--json", help="Print the result as one JSON object.")]
 
@@ -54,7 +55,7 @@ def run(app: App) -> NoReturn:
         status = _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.", FAILED)
     except KeyboardInterrupt as interrupt:
         messages.print("Stopped. Run the same command to go on.")
-        status = 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
+        status = 128 + [*_signals, *interrupt.args, signal.SIGINT][0]
     sys.exit(status)
 
 
@@ -107,7 +108,8 @@ class _Messages(logging.Handler):
 
 
 def _interrupt(number: int, frame: object) -> None:
-    raise KeyboardInterrupt(number)
+    _signals.append(number)
+    raise KeyboardInterrupt
 
 
 def _fail(message: str, status: int) -> int:

@@ -9,7 +9,6 @@ from cyclopts import Parameter
 
 from hico_eval.cli.search import duplicates, search
 from hico_eval.cli.shell import (
-    FAILED,
     SOME_VIDEOS_FAILED,
     JsonFlag,
     failures_json,
@@ -21,55 +20,10 @@ from hico_eval.cli.shell import (
     run,
     spelt_counts,
 )
+from hico_eval.cli.upkeep import compact, info, merge, remove, verify
 from hico_eval.handoff import Format
 
 app = new_app("hico-store", "Look after feature stores.\n\nExample: hico-store info features.h5")
-
-
-@app.command
-def info(store: Path, /, *, as_json: JsonFlag = False) -> None:
-    """Show what a store holds, how it was made and which videos failed.
-
-    Example: hico-store info features.h5
-    """
-    from rich.filesize import decimal
-
-    from hico_eval.store.inspection import describe_store
-
-    facts = describe_store(store)
-    if as_json:
-        return print_json(facts)
-    lines = [
-        f"{store}: {facts['videos']:,} videos ({facts['seconds'] / 3600:,.2f} hours), {facts['clips']:,} clips, "
-        f"{facts['width']} wide, {decimal(facts['bytes'])}"
-    ]
-    if facts["unfinished"]:
-        lines.append("A run is writing it, or was stopped; the same hico-extract command finishes it.")
-    for key, value in facts["recipe"].items():
-        if value is not None:
-            text = ", ".join(f"{name} {part}" for name, part in value.items()) if isinstance(value, dict) else value
-            lines.append(f"  {key:<13}{text}")
-    lines.append(f"{len(facts['failed']):,} videos failed" + ("; --json names each:" if facts["failed"] else "."))
-    lines += [f"  {count:>6,}  {reason}" for reason, count in facts["reasons"].items()]
-    return results.print(printable("\n".join(lines)))
-
-
-@app.command
-def verify(store: Path, /, *, as_json: JsonFlag = False) -> int:
-    """Read every row and check it against its checksum. The exit status is 1 if anything is damaged.
-
-    Example: hico-store verify features.h5
-    """
-    from hico_eval.store.inspection import verify_store
-
-    verdict = verify_store(store)
-    faults = [*verdict.damaged_files.values(), *(f"{video}: {why}" for video, why in verdict.damaged_videos.items())]
-    if as_json:
-        print_json({"ok": not faults, **asdict(verdict)})
-    else:
-        summary = f"{store}: {verdict.sound_videos:,} videos are sound; {len(faults):,} faults."
-        results.print(printable("\n".join([*faults, summary])))
-    return FAILED if faults else 0
 
 
 @app.command(name="import")
@@ -114,7 +68,7 @@ def import_folder(
 
 @app.command
 def export(
-    store: Path,
+    store: str,
     /,
     *,
     format: Format,
@@ -154,7 +108,7 @@ def export(
     return results.print(printable(f"{output}: {written}.\nCounts: {', '.join(spelt_counts(counts))}."))
 
 
-for command in (search, duplicates):
+for command in (info, verify, merge, compact, remove, search, duplicates):
     app.command(command)
 
 

@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 
 from hico_eval.datasets.matching import match_labels
 from hico_eval.datasets.splits import Labels
-from hico_eval.datasets.videos import find_videos
+from hico_eval.datasets.videos import find_local_videos
 from hico_eval.errors import LabelError, UsageError, name_some
 from hico_eval.evaluate.classification import classes_of, score_classifier
 from hico_eval.evaluate.examples import Examples
@@ -73,7 +73,7 @@ def finetune(
     watch: Watch = unwatched,
 ) -> Result:
     """`checkpoint` is anything that holds one of the five backbones, or `random:NAME`."""
-    files, folder, resources = find_videos(videos), Path(folder), resources or Resources()
+    files, folder, resources = find_local_videos(videos), Path(folder), resources or Resources()
     split, *others = match_labels(labels, [[file.video_id for file in files]], remedy="Add them to --videos")
     if others:
         raise UsageError("Fine-tuning trains one network on one split. Run each --split into a folder of its own.")

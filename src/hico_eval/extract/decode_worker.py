@@ -16,6 +16,7 @@ import numpy as np
 from hico_eval.clips.cutting import cut_clips
 from hico_eval.errors import VideoError
 from hico_eval.extract.messages import Beat, End, Plan, Request
+from hico_eval.objects import locate, on_this_machine
 from hico_eval.store.layout import Source
 from hico_eval.video.index import IndexMismatch
 from hico_eval.video.reader import VideoReader
@@ -44,17 +45,17 @@ class _Parent:
             self.send(Beat())
 
 
-def _open(request: Request, beat: Callable[[], None]) -> VideoReader:
+def _open(file: Path, request: Request, beat: Callable[[], None]) -> VideoReader:
     if request.decoder == "decord":
         from hico_eval.video.decord_reader import DecordReader
 
-        return DecordReader(Path(request.path), threads=request.threads, beat=beat)
-    return VideoReader(Path(request.path), threads=request.threads, beat=beat)
+        return DecordReader(file, threads=request.threads, beat=beat)
+    return VideoReader(file, threads=request.threads, beat=beat)
 
 
 def _decode(request: Request, parent: _Parent) -> None:
     source = Source.of(request.path)
-    with _open(request, parent.beat) as reader:
+    with on_this_machine(locate(request.path), parent.beat) as file, _open(file, request, parent.beat) as reader:
         while True:
             index = reader.index
             if index.duration_s > request.longest_s:

@@ -22,6 +22,7 @@ from hico_eval.extract.decoder import Decoder
 from hico_eval.extract.messages import Request
 from hico_eval.extract.pipeline import Attempt, Effort, Job, Outcome, Pipeline, SavedRows
 from hico_eval.machine import usable_cores
+from hico_eval.objects import Place, is_url, locate
 from hico_eval.runtime import Precision, Runtime, RuntimeName
 from hico_eval.runtime.choice import Target, choose_targets, load_runtime
 from hico_eval.runtime.model_file import ModelFile, read_model
@@ -39,7 +40,7 @@ class Extractor:
 
     def __init__(
         self,
-        model: str | Path,
+        model: str | Path | ModelFile,
         *,
         stride: float | None = None,
         clips: int | None = None,
@@ -60,7 +61,8 @@ class Extractor:
         if decoder == "decord":
             require_extra("decord", "decord")
         self._targets = choose_targets(runtime, device, precision)
-        self.model, self.precision = read_model(model_path(model)), precision
+        self.model = model if isinstance(model, ModelFile) else read_model(model_path(model))
+        self.precision = precision
         clip, by_picture = self.model.clip, self.model.averages_pictures
         self._request = Request("", clip, sampling.resolved(clip), decoder, 1, by_picture)
         self._cores, self._patience_s = cores or usable_cores(), patience
@@ -115,7 +117,8 @@ class Extractor:
 
     def extract(self, video: str | Path, longest_s: float = math.inf) -> Clips:
         """One video's features and times. A bad video, or one over `longest_s`, raises `VideoError`."""
-        file = VideoFile(Path(video).name, str(Path(video).absolute()))
+        place = locate(video)
+        file = VideoFile(place.name, str(place.absolute() if isinstance(place, Path) else place))
         (outcome,) = (
             news for news in self.run([Job(file, Source.of(file.path), longest_s)]) if isinstance(news, Outcome)
         )
@@ -123,12 +126,15 @@ class Extractor:
             raise VideoError(f"{video}: {outcome.failure}")
         return outcome.clips
 
-    def settle_int8(self, videos: Sequence[VideoFile], path: Path | None) -> None:
+    def use_int8(self, weights: ModelFile) -> None:
+        if not self._int8 or self._int8.sha256 != weights.sha256:
+            self._int8, self._runtime, self.agreement = weights, None, {}
+
+    def settle_int8(self, videos: Sequence[VideoFile], path: Place | None) -> None:
         """Take the int8 weights in `path`, or calibrate on `videos` and keep them there if they are good enough."""
         with self._lock:
             if kept := reduced.kept_int8(self.model, path):
-                if not self._int8 or self._int8.sha256 != kept.sha256:
-                    self._int8, self._runtime, self.agreement = kept, None, {}
+                self.use_int8(kept)
                 return
             if not self._int8:
                 from hico_eval.runtime.quantise import quantise
@@ -138,9 +144,7 @@ class Extractor:
                     raise HicoError(
                         "None of these videos can be read, so int8 can't be calibrated. Try fp32 to see why."
                     )
-                self._int8 = quantise(
-                    self.model, checked[-reduced.CALIBRATION_CLIPS :], for_gpu=self.target.device != "cpu"
-                )
+                self._int8 = quantise(self.model, checked[-reduced.CALIBRATION_CLIPS :], for_gpu=self._on_gpus)
                 try:
                     self._load(checked[: reduced.CHECKED_CLIPS])
                 except BaseException:
@@ -150,15 +154,17 @@ class Extractor:
                 self.settle_int8(videos, path)
 
     def run(
-        self, jobs: Sequence[Job], saved: SavedRows = lambda *_: None, effort: Effort | None = None
+        self, jobs: Sequence[Job], saved: SavedRows = lambda video_id: {}, effort: Effort | None = None
     ) -> Generator[Outcome | Attempt | None]:
         """Extract many videos at once; see `Pipeline.run`."""
         decoders: list[Decoder] = []
+        # A decoder that fetches its videos spends much of its time waiting.
+        wanted = min(self._cores * (1 + any(is_url(job.video.path) for job in jobs[:1])), len(jobs))
         try:
             with self._lock:
-                self._idle += [Decoder(self._patience_s) for _ in range(min(self._cores, len(jobs)) - len(self._idle))]
+                self._idle += [Decoder(self._patience_s) for _ in range(wanted - len(self._idle))]
                 runtime = self._ready([job.video for job in jobs])
-                while len(decoders) < min(self._cores, len(jobs)):
+                while len(decoders) < wanted:
                     decoders.append(self._idle.pop() if self._idle else Decoder(self._patience_s))
             pipeline = Pipeline(runtime, decoders, self._request, self._cores, saved, effort or Effort())
             with closing(pipeline.run(jobs)) as news:
@@ -169,6 +175,10 @@ class Extractor:
             raise
         with self._lock:
             self._idle += decoders
+
+    @property
+    def _on_gpus(self) -> bool:
+        return self.target.device != "cpu"
 
     def _ready(self, videos: Sequence[VideoFile]) -> Runtime:
         if self.precision == "int8" and not self._int8:

@@ -2,7 +2,8 @@
 
 from hico_eval.errors import StoreError
 from hico_eval.extract.extractor import Extractor
-from hico_eval.store.layout import int8_path, require_same_recipe
+from hico_eval.extract.precision import agreement_in
+from hico_eval.store.layout import int8_path, is_folder, require_same_recipe
 from hico_eval.store.reader import Store
 
 
@@ -18,11 +19,11 @@ def extractor_for(store: Store, model: str, device: str = "auto") -> Extractor:
     remedy = "Give the model that made it."
     require_same_recipe(recipe | {"int8_sha256": None}, extractor.recipe, store=store.path, remedy=remedy)
     if extractor.precision == "int8":
-        if not (weights := int8_path(store.path, store.path.is_dir())).exists():
+        if not (weights := int8_path(store.path, is_folder(store.path))).exists():
             raise StoreError(f"{store.path} was made with the int8 weights in {weights}. Put that file back.")
         extractor.settle_int8([], weights)
         require_same_recipe(recipe, extractor.recipe, store=store.path, remedy=f"{weights} is not its own.")
     # The precision was checked on the store's videos; a stranger's odd file must not decide it again.
-    extractor.agreement = {key: value for key, value in recipe.get("notes", {}).items() if key.endswith("_cosine")}
+    extractor.agreement = agreement_in(recipe.get("notes", {}))
     extractor.load()
     return extractor

@@ -33,6 +33,11 @@ class Plan(NamedTuple):
     to_send: int
     """How many clips, or pictures, there are to send."""
 
+    @property
+    def key(self) -> str:
+        """Differs whenever the same settings would give other rows."""
+        return f"{self.source.size}-{self.source.mtime_ns}-{self.duration_s!r}-{self.measured}"
+
 
 class Beat(NamedTuple):
     """The decoder is getting further, though it has no clip to show for it yet."""

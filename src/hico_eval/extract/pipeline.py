@@ -9,7 +9,7 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -25,7 +25,8 @@ from hico_eval.runtime import Runtime
 from hico_eval.store.layout import Clips, Source
 
 Rows = NDArray[np.float32]
-SavedRows = Callable[[str, Plan], Rows | None]
+SavedRows = Callable[[str], Mapping[str, Rows]]
+"""A video's first rows from earlier runs, by the key of their plan."""
 
 _POLL_S = 0.1
 _GATHER_S = 0.02
@@ -97,6 +98,12 @@ class Effort:
     """On a CPU, processor time; on a GPU, the time that its lanes were busy."""
     lane_s: float = 0.0
     """All the time that lanes had."""
+
+    def add(self, other: Effort) -> None:
+        self.on_gpu = other.on_gpu
+        self.decoding_s += other.decoding_s
+        self.model_s += other.model_s
+        self.lane_s += other.lane_s
 
     @property
     def model_share(self) -> float:
@@ -218,7 +225,7 @@ class Pipeline:
                         attempt.void = True
                     attempt = Attempt(video_id, message)
                     # The last clip is always decoded again, which confirms the plan.
-                    if (saved := self._saved(video_id, message)) is not None:
+                    if (saved := self._saved(video_id).get(message.key)) is not None:
                         attempt.put(0, saved[: message.to_send - 1])
                     row = attempt.resumed = attempt.done
                     decoder.skip(row)

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hico_eval.errors import ModelError
-from hico_eval.files import atomic_output
+from hico_eval.files import write_whole
+from hico_eval.objects import Place
 from hico_eval.runtime import Precision, Runtime
 from hico_eval.runtime.model_file import ModelFile, read_model
 
@@ -21,7 +22,7 @@ CALIBRATION_CLIPS, CHECKED_CLIPS = 16, 8
 _LEAST_COSINE = {"half": 0.99, "int8": 0.95}
 
 
-def kept_int8(model: ModelFile, path: Path | None) -> ModelFile | None:
+def kept_int8(model: ModelFile, path: Place | None) -> ModelFile | None:
     from hico_eval.runtime.quantise import ORIGINAL_KEY
 
     if path is None or not path.exists():
@@ -31,11 +32,10 @@ def kept_int8(model: ModelFile, path: Path | None) -> ModelFile | None:
     return kept
 
 
-def keep_int8(model: ModelFile, int8: ModelFile, path: Path) -> ModelFile:
+def keep_int8(model: ModelFile, int8: ModelFile, path: Place) -> ModelFile:
     """Of runs that calibrate at once, the first to save wins, and all go on with its weights."""
     try:
-        with atomic_output(path, replace=False) as draft:
-            draft.write_bytes(int8.content)
+        write_whole(path, int8.content, replace=False)
     except FileExistsError:
         return kept_int8(model, path) or int8
     return int8
@@ -47,19 +47,24 @@ def require_agreement(exact: Runtime, reduced: Runtime, precision: Precision, cl
     lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
     with np.errstate(invalid="ignore"):
         cosines = np.where((first == second).all(axis=1), 1, np.nan_to_num((first * second).sum(axis=1) / lengths))
-    found = f"a cosine to fp32 of {cosines.mean():.5f} on average and {cosines.min():.5f} at worst"
-    found = f"{precision} has {found}, on {len(clips)} of these videos' clips"
+    mean, worst = (round(float(cosine), 6) for cosine in (cosines.mean(), cosines.min()))
+    found = in_words(precision, agreement := {"clips": len(clips), "mean_cosine": mean, "worst_cosine": worst})
     if cosines.min() < _LEAST_COSINE[precision]:
         better = "half or fp32" if precision == "int8" else "fp32"
         raise ModelError(
             f"For this model, {found}; under {_LEAST_COSINE[precision]} is refused. Use --precision {better}."
         )
     log.info("%s.", found)
-    return {
-        "clips": len(clips),
-        "mean_cosine": round(float(cosines.mean()), 6),
-        "worst_cosine": round(float(cosines.min()), 6),
-    }
+    return agreement
+
+
+def agreement_in(notes: dict[str, Any]) -> dict[str, float]:
+    return {key: notes[key] for key in ("clips", "mean_cosine", "worst_cosine") if key in notes}
+
+
+def in_words(precision: Precision, agreement: dict[str, float]) -> str:
+    cosines = f"{agreement['mean_cosine']:.5f} on average and {agreement['worst_cosine']:.5f} at worst"
+    return f"{precision} has a cosine to fp32 of {cosines}, on {agreement['clips']} of these videos' clips"
 
 
 def _features(runtime: Runtime, clips: Sample) -> NDArray[np.float64]:

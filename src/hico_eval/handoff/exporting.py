@@ -34,7 +34,7 @@ class Exported:
 
 
 def export_features(
-    path: Path,
+    path: str | Path,
     kind: Format,
     folder: Path,
     annotations: Collection[AnnotatedVideo] = (),

@@ -52,7 +52,7 @@ def import_features(
         for done, file in enumerate(files, start=1):
             video_id = os.fsencode(file.relative_to(folder).as_posix()[:-4]).decode("utf-8", "backslashreplace")
             source = Source.of(file.absolute())
-            if video_id in writer.before and writer.before.entry(video_id).source.same_version(source):
+            if (stored := writer.stored(video_id)) and stored.source.same_version(source):
                 tally.skipped += 1
                 continue
             try:

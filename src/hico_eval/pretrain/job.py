@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hico_eval.datasets.matching import match_labels
 from hico_eval.datasets.splits import Labels
-from hico_eval.datasets.videos import find_videos
+from hico_eval.datasets.videos import find_local_videos
 from hico_eval.errors import UsageError
 from hico_eval.models.checkpoint import encoder_fields
 from hico_eval.models.layers import seeded
@@ -46,7 +46,7 @@ def pretrain(
     watch: Watch = unwatched,
 ) -> Pretrained:
     """With `labels`, their test videos are kept out of training and scored as it goes."""
-    files, folder, resources = find_videos(videos), Path(folder), resources or Resources()
+    files, folder, resources = find_local_videos(videos), Path(folder), resources or Resources()
     named = [file.video_id for file in files]
     split = None
     if labels and labels != Labels():

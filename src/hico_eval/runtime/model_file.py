@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError, Message
 
 from hico_eval.clips import ClipSpec
 from hico_eval.errors import HicoError, ModelError
+from hico_eval.objects import Place
 
 CLIP_KEY = "hico.clip"
 PICTURES_KEY = "hico.pictures"
@@ -47,7 +48,7 @@ class ModelFile:
         return replace(self, clip=clip, content=graph.SerializeToString())
 
 
-def read_model(path: Path) -> ModelFile:
+def read_model(path: Place) -> ModelFile:
     if not path.is_file():
         raise ModelError(f"There is no model file {path}. Make one with: hico-export random:s3dg -o s3dg.onnx")
     if path.stat().st_size >= MOST_BYTES:

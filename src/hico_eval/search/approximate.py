@@ -1,6 +1,5 @@
 """A FAISS index of a large store, tuned to a measured recall and kept in the user's cache."""
 
-import hashlib
 import json
 import math
 import uuid
@@ -12,7 +11,8 @@ from typing import Any
 import faiss
 import numpy as np
 
-from hico_eval.files import atomic_output, cache_folder
+from hico_eval.files import atomic_output, cache_folder, digest
+from hico_eval.objects import Place
 from hico_eval.search.corpus import Corpus, Rows
 from hico_eval.search.exact import Vectors, best_columns, normalise
 from hico_eval.store.reader import open_store
@@ -36,7 +36,7 @@ class KeptIndex:
         self.ids, self.firsts, self.fingerprints = ids, firsts, fingerprints
 
     @classmethod
-    def load(cls, store: Path) -> KeptIndex | None:
+    def load(cls, store: Place) -> KeptIndex | None:
         """None if there is none, or it is damaged."""
         folder = _folder(store)
         try:
@@ -73,7 +73,7 @@ class FittedIndex:
         return np.sort(np.concatenate([rows[self._videos[then] >= 0], self.uncovered]))
 
 
-def build_index(store: Path) -> None:
+def build_index(store: Place) -> None:
     with open_store(store) as opened:
         corpus, random = Corpus(opened), np.random.default_rng(0)
         lists = max(1, min(round(math.sqrt(len(corpus))), _MOST_TRAINING_BYTES // (4 * corpus.width * _POINTS_A_LIST)))
@@ -133,5 +133,5 @@ def _unit(vectors: Vectors) -> Vectors:
     return normalise(np.nan_to_num(vectors, posinf=0, neginf=0))
 
 
-def _folder(store: Path) -> Path:
-    return cache_folder("indexes") / hashlib.sha256(bytes(store.resolve())).hexdigest()[:16]
+def _folder(store: Place) -> Path:
+    return cache_folder("indexes") / digest(str(store.resolve()))

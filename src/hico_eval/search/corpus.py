@@ -22,8 +22,8 @@ class Corpus:
 
     def __init__(self, store: Store):
         self.store, self.width = store, store.width
-        parts = [part for part in store.parts if part.entries]
-        self._tables = [part.tables() for part in parts]
+        parts = store.tables()
+        self._tables = list(parts.values())
         self._table_firsts = np.cumsum([0, *(len(features) for features, _ in self._tables)])
         entries = [(part, entry) for part in parts for entry in part.entries]
         self.ids = [entry.video_id for _, entry in entries]

@@ -1,13 +1,13 @@
 """Find the clips of a store that are most like a vector, or like a moment of a stored video."""
 
 from contextlib import suppress
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hico_eval.errors import UnknownVideo, UsageError
+from hico_eval.objects import Place
 from hico_eval.search import MOST_HITS, Hit
 from hico_eval.search.approximate import WANTED_RECALL, FittedIndex, KeptIndex, candidates_for
 from hico_eval.search.corpus import Corpus, Rows
@@ -32,7 +32,7 @@ class Searcher:
         self.index = fitted if fitted and sound and fitted.kept.facts["recall_at_10"] >= WANTED_RECALL else None
 
     @classmethod
-    def of(cls, path: Path, kept: KeptIndex | None = None) -> Self:
+    def of(cls, path: Place, kept: KeptIndex | None = None) -> Self:
         """For the store as it is now."""
         while True:
             with suppress(FileNotFoundError):  # A writer merged some files just after they were listed.

@@ -15,6 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from hico_eval import __version__
 from hico_eval.errors import HicoError, UnknownVideo, UsageError, name_some
 from hico_eval.extract.matching import extractor_for
+from hico_eval.objects import locate
 from hico_eval.server import Limits, schemas
 from hico_eval.server.embedding import Embedder
 from hico_eval.server.guard import COOKIE, Guard, Keys, is_loopback, problem
@@ -30,10 +31,10 @@ _GRACE_S = 10
 
 
 def serve(
-    store: Path,
+    store: str,
     *,
     model: str | None,
-    videos: Path | None,
+    videos: str | None,
     host: str,
     port: int,
     token: str | None,
@@ -45,7 +46,8 @@ def serve(
         raise UsageError(f"Serving on {host} would show the store to the network. Set HICO_TOKEN to a secret first.")
     if token and not (token.isascii() and token.isprintable() and token == token.strip()):
         raise UsageError("HICO_TOKEN must be plain ASCII with no spaces around it, to fit in a header.")
-    if videos and not videos.is_dir():
+    folder = locate(videos).resolve() if videos else None
+    if isinstance(folder, Path) and not folder.is_dir():
         raise HicoError(f"There is no folder {videos}. Give the one that the store was extracted from.")
     with ExitStack() as stack:
         try:
@@ -55,10 +57,10 @@ def serve(
         except (OSError, OverflowError) as error:
             raise HicoError(f"Can't listen on {host}, port {port}: {error}. Choose another with --port.") from None
         stack.enter_context(listener)
-        live = stack.enter_context(closing(LiveStore(store)))
+        live = stack.enter_context(closing(LiveStore(locate(store))))
         extractor = stack.enter_context(extractor_for(live.now.store, model, device)) if model else None
-        media = stack.enter_context(closing(Media(live, videos and videos.resolve())))
-        if videos and not any((videos / video_id).exists() for video_id in live.now.ids[:100]):
+        media = stack.enter_context(closing(Media(live, folder)))
+        if folder and not any((folder / video_id).exists() for video_id in live.now.ids[:100]):
             log.warning("%s holds none of %s, so there will be no pictures.", videos, name_some(live.now.ids, 2))
         app = build_app(live, media, Embedder(extractor, limits), Keys(token), limits)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

@@ -5,10 +5,10 @@ import threading
 import time
 from functools import cached_property, partial
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 from typing import Any
 
 from hico_eval.errors import HicoError
+from hico_eval.objects import Place
 from hico_eval.search.approximate import build_index
 from hico_eval.search.searcher import Searcher
 from hico_eval.store.layout import Source, require_same_recipe, store_files
@@ -29,7 +29,7 @@ class Snapshot(Searcher):
 class LiveStore:
     """`now` is replaced whole, so a request that has taken it sees one state throughout."""
 
-    def __init__(self, path: Path):
+    def __init__(self, path: Place):
         self._path = path
         self._seen = self._look()
         self.now = Snapshot.of(path)

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from hico_eval.errors import UnknownVideo, VideoError
 from hico_eval.machine import usable_cores
+from hico_eval.objects import Place, inside
 from hico_eval.server.live import LiveStore
 from hico_eval.workers import Workers
 
@@ -18,7 +19,7 @@ _MOST_WAITING = 256
 
 
 class Media:
-    def __init__(self, live: LiveStore, folder: Path | None):
+    def __init__(self, live: LiveStore, folder: Place | None):
         self._live, self.folder = live, folder
         self._workers, self._waiting = Workers(min(usable_cores(), 8), _PATIENCE_S), 0
 
@@ -38,13 +39,12 @@ class Media:
             raise HTTPException(422, f"{video_id} can't be shown: {result}.")
         return result
 
-    def _path(self, video_id: str) -> Path:
+    def _path(self, video_id: str) -> Place:
         """Not even an id in the store leads outside the folder."""
         if video_id not in self._live.now.store:
             raise UnknownVideo(video_id)
         if self.folder is None:
             raise HTTPException(404, "This server has no videos to show. Start it with --videos FOLDER.")
-        path = Path(os.path.normpath(self.folder / video_id))
-        if not path.is_relative_to(self.folder) or not os.path.isfile(path):
+        if (path := inside(self.folder, video_id)) is None or (isinstance(path, Path) and not os.path.isfile(path)):
             raise HTTPException(404, f"{video_id} is not in the server's folder of videos.")
         return path

@@ -1,21 +1,23 @@
-"""Describe a store and check it for damage."""
+"""Describe a store, and the runs that are filling it."""
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import asdict
 from typing import Any
 
-import numpy as np
+from hico_eval.objects import Place, locate
+from hico_eval.store.layout import is_folder
+from hico_eval.store.reader import Store, require_store
+from hico_eval.store.runs import read_notes
 
-from hico_eval.errors import StoreError
-from hico_eval.store.layout import Clips, store_files
-from hico_eval.store.reader import Store, open_store
 
-
-def describe_store(path: Path) -> dict[str, Any]:
-    with open_store(path) as store:
+def describe_store(where: str | Place) -> dict[str, Any]:
+    notes = read_notes(path := locate(where))
+    with Store(path, lenient=True) if notes else require_store(path, Store, lenient=True) as store:
+        if not store.parts and not notes:
+            store.require_whole()
         entries = [store.entry(video_id) for video_id in store]
+        started, shards = {(note.job, note.shard) for note in notes}, {note.job: note.shards for note in notes}
         return {
             "videos": len(entries),
             "clips": sum(entry.rows for entry in entries),
@@ -23,45 +25,16 @@ def describe_store(path: Path) -> dict[str, Any]:
             "seconds": sum(entry.duration for entry in entries),
             "files": len(store.parts),
             "bytes": sum(part.size for part in store.parts),
-            "unfinished": not path.is_dir() and [part.path for part in store.parts] != [path],
+            "unfinished": not is_folder(path) and [part.path for part in store.parts] != [path],
+            "runs": [asdict(note) | {"state": note.state} for note in notes],
+            "shards_not_started": [at for job in shards for at in range(shards[job]) if (job, at) not in started],
+            "damaged_files": [str(file) for file, loss in store.losses.items() if loss.videos != {}],
             "recipe": store.recipe,
             "failed": [{"video": failure.video_id, "reason": failure.reason} for failure in store.failures.values()],
-            "reasons": dict(
-                Counter(re.sub(r"\b\d[\d.,]*\b", "N", f.reason) for f in store.failures.values()).most_common()
-            ),
+            "reasons": failure_reasons(store),
         }
 
 
-@dataclass(frozen=True)
-class Verdict:
-    sound_videos: int
-    damaged_videos: dict[str, str]
-    """What is wrong with each."""
-    damaged_files: dict[str, str]
-
-
-def verify_store(path: Path) -> Verdict:
-    """Read every row and hold it against its checksum and the format's rules."""
-    if not store_files(path):
-        open_store(path)  # Says why there is nothing to check.
-    with Store(path, lenient=True) as store:
-        damaged = {}
-        for video_id in store:
-            try:
-                fault = _fault(store[video_id])
-            except StoreError:
-                fault = "its rows don't match their checksum"
-            if fault:
-                damaged[video_id] = fault
-        return Verdict(len(store) - len(damaged), damaged, {str(file): why for file, why in store.unreadable.items()})
-
-
-def _fault(clips: Clips) -> str | None:
-    starts, ends = clips.times.T
-    if not np.isfinite(clips.features).all():
-        return "its features are not finite"
-    if not (
-        (np.diff(starts) >= 0).all() and ((starts >= 0) & (starts <= ends) & (ends <= clips.duration + 1e-3)).all()
-    ):
-        return "its times are out of order or outside the video"
-    return None
+def failure_reasons(store: Store) -> dict[str, int]:
+    """Reasons that differ only in their numbers count as one."""
+    return dict(Counter(re.sub(r"\b\d[\d.,]*\b", "N", f.reason) for f in store.failures.values()).most_common())

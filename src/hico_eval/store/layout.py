@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hico_eval.errors import StoreError, UsageError
+from hico_eval.objects import ObjectPath, Place, files_in, is_url, locate
 
 FORMAT_VERSION = 1
 FILE_SUFFIXES = (".h5", ".hdf5")
@@ -53,9 +54,12 @@ class Source(NamedTuple):
     mtime_ns: int = -1
 
     @classmethod
-    def of(cls, path: str | Path) -> Source:
+    def of(cls, path: str | Place) -> Source:
         try:
-            status = os.stat(path)  # noqa: PTH116 - a Path for each of 100,000 videos is slow.
+            if isinstance(path, str) and not is_url(path):
+                status: Any = os.stat(path)  # noqa: PTH116 - a Path for each of 100,000 videos is slow.
+            else:
+                status = locate(path).stat()
         except OSError:
             return cls(str(path))
         return cls(str(path), status.st_size, status.st_mtime_ns)
@@ -82,35 +86,46 @@ class Failure(NamedTuple):
     written_ns: int
 
 
-def store_place(path: str | Path) -> tuple[Path, bool]:
+def store_place(path: str | Place) -> tuple[Place, bool]:
     """Where the store that a user names to write lies, and whether it is a folder."""
-    store = Path(path).resolve() if Path(path).is_symlink() else Path(path)
-    is_folder = store.is_dir() or str(path).endswith(("/", os.sep)) or not (store.suffix or store.exists())
-    if not is_folder and store.suffix.lower() not in FILE_SUFFIXES and not store.exists():
+    store = locate(path)
+    if isinstance(store, ObjectPath):
+        return store, is_folder(store)
+    store = store.resolve() if store.is_symlink() else store
+    folder = store.is_dir() or str(path).endswith(("/", os.sep)) or not (store.suffix or store.exists())
+    if not folder and store.suffix.lower() not in FILE_SUFFIXES and not store.exists():
         raise UsageError(f"A store is NAME.h5 for one file or NAME/ for a folder, not {path}.")
-    return store, is_folder
+    return store, folder
 
 
-def int8_path(store: Path, is_folder: bool) -> Path:
-    return store / "int8.onnx" if is_folder else store.with_name(f"{store.name}.int8.onnx")
+def is_folder(store: Place) -> bool:
+    return store.is_dir() if isinstance(store, Path) else store.suffix.lower() not in FILE_SUFFIXES
 
 
-def parts_folder(store: Path) -> Path:
+def int8_path(store: Place, folder: bool) -> Place:
+    return store / "int8.onnx" if folder else store.with_name(f"{store.name}.int8.onnx")
+
+
+def parts_folder(store: Place) -> Place:
     """Where new work is committed: the store itself, or a folder beside a single file until the run ends."""
-    return store if store.is_dir() else store.with_name(f"{store.name}.parts")
+    return store if is_folder(store) else store.with_name(f"{store.name}.parts")
 
 
-def store_files(store: Path) -> list[Path]:
-    try:
-        parts = sorted(path for path in parts_folder(store).iterdir() if path.suffix == ".h5" and path.name[0] != ".")
-    except FileNotFoundError, NotADirectoryError:
-        parts = []
-    return [store, *parts] if store.is_file() else parts
+def store_files(store: Place) -> list[Place]:
+    listed = files_in(parts_folder(store))
+    parts = sorted((path for path in listed if path.suffix == ".h5" and path.name[0] != "."), key=str)
+    return [store, *parts] if not is_folder(store) and store.is_file() else parts
 
 
-def require_same_recipe(stored: Recipe, new: Recipe, *, store: Path, remedy: str) -> None:
+def index_checksum(recipe: str, ids: list[str], *columns: NDArray[Any]) -> int:
+    """Covers what says whose rows are whose; the rows have checksums of their own."""
+    checksum = zlib.crc32("\0".join([recipe, *ids]).encode("utf-8", "surrogateescape"))
+    return zlib.crc32(b"".join(column.tobytes() for column in columns), checksum)
+
+
+def require_same_recipe(stored: Recipe, new: Recipe, *, store: Place, remedy: str) -> None:
     """Refuse to mix features that were made differently. Library versions may differ."""
-    stored, new = (_settings(recipe) for recipe in (stored, new))
+    stored, new = (recipe_settings(recipe) for recipe in (stored, new))
     differences = [
         f"{key} {_short(stored.get(key))}, not {_short(new.get(key))}"
         for key in {**stored, **new}
@@ -120,9 +135,10 @@ def require_same_recipe(stored: Recipe, new: Recipe, *, store: Path, remedy: str
         raise StoreError(f"{store} holds features made with {'; '.join(differences)}. {remedy}")
 
 
-def _settings(recipe: Recipe) -> Recipe:
+def recipe_settings(recipe: Recipe) -> Recipe:
+    """What must be the same in all of a store's files."""
     flat = {**recipe, **recipe.get("clip", {})}
-    return {key: value for key, value in flat.items() if key not in ("clip", "versions", "notes")}
+    return {key: value for key, value in flat.items() if key not in ("clip", "versions", "notes") and value is not None}
 
 
 def _short(value: object) -> str:

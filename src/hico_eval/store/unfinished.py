@@ -1,17 +1,17 @@
 """The first rows of videos that are still being extracted, so that a crash in a long video loses only seconds."""
 
-import hashlib
-import shutil
+import io
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hico_eval.files import atomic_output
+from hico_eval.files import atomic_output, digest
+from hico_eval.objects import Place, files_in
 
+FOLDER = ".unfinished"
 _SAVE_AFTER_S = 2.0
 
 
@@ -24,20 +24,26 @@ class _Progress:
 
 
 class UnfinishedRows:
-    """`key` names everything that decides a video's rows; rows saved under another key are never used."""
+    """`settings` and a video's `key` name everything that decides its rows. Rows saved under others are never used."""
 
-    def __init__(self, folder: Path):
-        self._folder = folder
+    def __init__(self, parts: Place, settings: str):
+        self._folder, self._settings = parts / FOLDER, digest(settings)
         self._videos: dict[str, _Progress] = {}
+        self._chunks: dict[str, set[str]] = {}
+        for file in files_in(self._folder):
+            self._chunks.setdefault(file.name.partition("_")[0], set()).add(file.name)
 
-    def load(self, video_id: str, key: str) -> NDArray[np.float32] | None:
-        chunks: list[NDArray[np.float32]] = []
-        start = 0
-        with suppress(OSError, ValueError, EOFError):  # Whatever can't be read is computed again.
-            while len(chunk := np.load(self._chunk(video_id, key, start), allow_pickle=False)):
-                chunks.append(chunk)
-                start += len(chunk)
-        return np.concatenate(chunks) if chunks else None
+    def load(self, video_id: str) -> dict[str, NDArray[np.float32]]:
+        """The rows that were saved under each key."""
+        found = {}
+        for key in {name.split("_")[2] for name in tuple(self._chunks.get(digest(video_id), ()))}:
+            chunks: list[NDArray[np.float32]] = []
+            with suppress(OSError, ValueError, EOFError):  # Whatever can't be read is computed again.
+                while len(chunk := self._read(self._chunk(video_id, key, sum(map(len, chunks))))):
+                    chunks.append(chunk)
+            if chunks:
+                found[key] = np.concatenate(chunks)
+        return found
 
     def note(self, video_id: str, key: str, rows: NDArray[np.float32], resumed: int) -> None:
         """`rows` are all that the video has so far; the first `resumed` came from `load`."""
@@ -49,21 +55,19 @@ class UnfinishedRows:
     def save(self) -> None:
         for video_id, progress in self._videos.items():
             if len(progress.rows) > progress.saved and time.monotonic() - progress.saved_at >= _SAVE_AFTER_S:
-                with atomic_output(self._chunk(video_id, progress.key, progress.saved)) as draft, draft.open("wb") as f:
-                    np.save(f, progress.rows[progress.saved :])
+                chunk = self._chunk(video_id, progress.key, progress.saved)
+                with atomic_output(chunk) as draft, draft.open("wb") as file:
+                    np.save(file, progress.rows[progress.saved :])
+                self._chunks.setdefault(digest(video_id), set()).add(chunk.name)
                 progress.saved, progress.saved_at = len(progress.rows), time.monotonic()
 
     def forget(self, video_id: str) -> None:
         self._videos.pop(video_id, None)
-        shutil.rmtree(self._folder / _digest(video_id), ignore_errors=True)
+        for name in self._chunks.pop(digest(video_id), ()) if self._chunks else ():
+            (self._folder / name).unlink(missing_ok=True)
 
-    def tidy(self) -> None:
-        with suppress(OSError):
-            self._folder.rmdir()
+    def _chunk(self, video_id: str, key: str, start: int) -> Place:
+        return self._folder / f"{digest(video_id)}_{self._settings}_{key}_{start}.npy"
 
-    def _chunk(self, video_id: str, key: str, start: int) -> Path:
-        return self._folder / _digest(video_id) / f"{_digest(key)}-{start}.npy"
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()[:32]
+    def _read(self, chunk: Place) -> NDArray[np.float32]:
+        return np.load(io.BytesIO(chunk.read_bytes()), allow_pickle=False)

@@ -37,7 +37,7 @@ def augment(crops: Crops, device: torch.device) -> Tensor:
             pictures = torch.stack(
                 [clip.flip(-1) if flip else clip for clip, flip in zip(resized, crops.flips[part], strict=True)]
             )
-            colours = Colours(*(column[first * each : (first + together) * each] for column in crops.colours))
+            colours = Colours._make(column[first * each : (first + together) * each] for column in crops.colours)
             pictures = pictures.to(torch.float32, memory_format=torch.contiguous_format).div_(255)
             _colour(pictures.view(len(colours.gray), -1, *pictures.shape[2:]), colours, crops.gray_first)
             torch.mul(pictures, 255, out=batch[part].movedim(-1, 2))

@@ -54,7 +54,13 @@ def survey(file: VideoFile, short_side: int, index_folder: Path) -> Video:
     if keeps and index is not kept:
         index_folder.mkdir(exist_ok=True)
         np.savez(index_path, **{field.name: getattr(index, field.name) for field in fields(index)})
-    return Video(*file, index.duration_s, first.nbytes * len(index.display_order), index_path if keeps else None)
+    return Video(
+        file.video_id,
+        file.path,
+        index.duration_s,
+        first.nbytes * len(index.display_order),
+        index_path if keeps else None,
+    )
 
 
 def decode_whole(video: Video, short_side: int) -> Frames:

@@ -2,11 +2,11 @@
 
 import io
 from fractions import Fraction
-from pathlib import Path
 
 import av
 import numpy as np
 
+from hico_eval.objects import Place, on_this_machine
 from hico_eval.video import Crop
 from hico_eval.video.picture import centre_of
 from hico_eval.video.reader import VideoReader
@@ -14,9 +14,9 @@ from hico_eval.video.reader import VideoReader
 _EXCERPT_FPS = 25
 
 
-def thumbnail(path: Path, time_s: float, height: int = 144) -> bytes:
+def thumbnail(path: Place, time_s: float, height: int = 144) -> bytes:
     """A JPEG of the picture's centre, at most 4:3."""
-    with VideoReader(path) as reader:
+    with on_this_machine(path) as file, VideoReader(file) as reader:
         (picture,) = reader.read(np.array([time_s]), Crop(height, height, height * 4 // 3))
     encoder = av.CodecContext.create("mjpeg", "w")
     assert isinstance(encoder, av.VideoCodecContext)
@@ -25,9 +25,9 @@ def thumbnail(path: Path, time_s: float, height: int = 144) -> bytes:
     return b"".join(map(bytes, [*encoder.encode(av.VideoFrame.from_ndarray(picture, "rgb24")), *encoder.encode()]))
 
 
-def excerpt(path: Path, start_s: float, seconds: float) -> bytes:
+def excerpt(path: Place, start_s: float, seconds: float) -> bytes:
     """A silent H.264 MP4."""
-    with VideoReader(path) as reader:
+    with on_this_machine(path) as file, VideoReader(file) as reader:
         count = max(1, round(min(seconds, reader.index.duration_s - start_s) * _EXCERPT_FPS))
         pictures = reader.read(start_s + np.arange(count) / _EXCERPT_FPS, Crop(288, 640, 640))
     with av.open(output := io.BytesIO(), "w", "mp4") as container:
