@@ -3,6 +3,7 @@ PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 DEMO_EXTRACT := $(BIN)/hico-extract --videos demo/videos --clips 3
+DEMO_STORES := --feats demo/untrained.h5 $$(find demo -name resnet18.h5) --train demo/train.txt --test demo/test.txt
 
 .PHONY: demo test install lint lock
 
@@ -11,8 +12,9 @@ demo: $(INSTALLED)
 	test -f demo/untrained.onnx || $(BIN)/hico-export random:s3dg -o demo/untrained.onnx
 	$(DEMO_EXTRACT) --model demo/untrained.onnx -o demo/untrained.h5
 	$(DEMO_EXTRACT) --model timm:resnet18.a1_in1k -o demo/resnet18.h5 || echo "Going on with the untrained model alone."
-	$(BIN)/hico-eval retrieval --feats demo/untrained.h5 $$(find demo -name resnet18.h5) --train demo/train.txt --test demo/test.txt
-	@echo "The first model is untrained, and the videos are drawn. Try yours: $(BIN)/hico-extract --help"
+	$(BIN)/hico-eval retrieval $(DEMO_STORES)
+	$(BIN)/hico-eval report $(DEMO_STORES) --videos demo/videos -o demo/report.html
+	@echo "Open demo/report.html. The first model is untrained, and the videos are drawn. Try yours: $(BIN)/hico-extract --help"
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist worksteal

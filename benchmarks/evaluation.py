@@ -54,6 +54,17 @@ def probe():
     report("our top-1", json.loads(ours.stdout)["top1"], "%", at_least=round(float(peer.stdout) - 1, 2))
 
 
+def the_report():
+    store, splits = ucf101()
+    (split,) = Labels(splits=splits).read()
+    other = made(
+        "ucf101-512.h5", lambda path: generated_store(path, [e.name for e in split.train + split.test], 10, 512)
+    )
+    run = timed("hico-eval", "report", "--feats", store, other, "--splits", splits, "-o", page := WORK / "report.html")
+    report("a report on two stores of 13,320 videos", run.seconds, "s", at_most=60)
+    report("  its size, without thumbnails", page.stat().st_size / 1e6, "MB", at_most=10)
+
+
 def kinetics_lists(train, test):
     """Kinetics' own CSV form, and the ids that its downloaders give the files."""
     ids, lists = [], []
@@ -85,4 +96,4 @@ def kinetics():
 
 
 if __name__ == "__main__":
-    main(__doc__, retrieval, probe, labels, kinetics)
+    main(__doc__, retrieval, probe, the_report, labels, kinetics)

@@ -2,14 +2,13 @@
 
 import json
 import os
-import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from harness import WORK, command, footage, made, main, reference_data, report, seconds_of, timed
+from harness import WORK, command, footage, fresh, made, main, reference_data, report, seconds_of, timed
 
 import hico_eval
 from hico_eval.runtime.choice import choose_targets, load_runtime
@@ -28,9 +27,7 @@ def ucf101():
 
 
 def fresh_arguments(videos, *options):
-    STORE.unlink(missing_ok=True)
-    shutil.rmtree(f"{STORE}.parts", ignore_errors=True)
-    return "--model", model(), "--videos", videos, "-o", STORE, "--json", *options
+    return "--model", model(), "--videos", videos, "-o", fresh(STORE.name), "--json", *options
 
 
 def extract(videos, *options):

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -88,18 +89,27 @@ def ffmpeg(*arguments):
     subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)
 
 
-def footage(name, seconds, size, *options):
-    """Real footage, scaled and repeated to this length, as H.264 unless `options` say otherwise."""
+def footage(name, seconds, size, *options, unit_s=10):
+    """Real footage, scaled and repeated to this length, as H.264 at 30 a second unless `options` say otherwise."""
 
-    def make(path):
-        once = path.with_stem("once")
-        source = reference_data() / "zoo/SOX5yA1l24A.mp4"
+    def encode(path):
         encoding = ("-an", "-vf", f"scale={size}", "-r", 30, "-preset", "fast", *options)
-        ffmpeg("-i", source, "-t", min(seconds, 10), *encoding, once)
-        ffmpeg("-stream_loop", -1, "-i", once, "-t", seconds, "-c", "copy", path)
-        once.unlink()
+        ffmpeg("-i", reference_data() / "zoo/SOX5yA1l24A.mp4", "-t", min(seconds, unit_s), *encoding, path)
 
-    return made(name, make)
+    def repeat(path):
+        once = made(
+            "_".join(map(str, ["once", min(seconds, unit_s), size, *options])).replace(":", "x") + ".mp4", encode
+        )
+        ffmpeg("-stream_loop", -1, "-i", once, "-t", seconds, "-c", "copy", path)
+
+    return made(name, repeat)
+
+
+def fresh(name):
+    """A path in the work folder with nothing at it."""
+    for path in (WORK / name, WORK / f"{name}.parts"):
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    return WORK / name
 
 
 def report(what, value, unit="", *, at_least=None, at_most=None):

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -49,3 +50,13 @@ def videos(tmp_path):
     for number in range(6):
         numbered_video(tmp_path / "videos" / "ab"[number % 2] / f"{number}.mp4", 20 + 10 * number)
     return tmp_path / "videos"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (path := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-quic"])

@@ -6,6 +6,7 @@ from sklearn.metrics import average_precision_score
 from support.commands import run_json
 from support.stores import save_store
 
+import hico_eval
 from hico_eval.evaluate.examples import Examples
 from hico_eval.evaluate.retrieval import KS, evaluate_retrieval
 from hico_eval.search import exact
@@ -46,3 +47,13 @@ def test_clips_are_averaged_before_they_are_normalised(tmp_path):
     videos = {"x/1.mp4": [[9, 0], [0, 1], [0, 1]], "x/2.mp4": [1, 0.1], "y/3.mp4": [0.5, 1], "y/4.mp4": [0.3, 1]}
     scores = run_json("hico-eval", "retrieval", "--feats", save_store(tmp_path / "f.h5", videos))
     assert (scores["recall"]["1"], scores["map"], scores["queries"], scores["gallery"]) == (100, 100, 4, 3)
+
+
+def test_without_a_test_list_equal_models_seldom_seem_to_differ():
+    labels, alarms = np.repeat(np.arange(6), 15), 0
+    for seed in range(100):
+        noises = np.random.default_rng(seed).standard_normal((2, len(labels), 24))
+        first, second = (hico_eval.retrieval(train=(2.5 * np.eye(24)[labels] + noise, labels)) for noise in noises)
+        low, high = (first - second).intervals["map"]
+        alarms += low * high > 0
+    assert alarms <= 10

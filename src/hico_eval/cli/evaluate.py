@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from hico_eval.cli.localize import localize, proposals, propose
+from hico_eval.cli.report import explain, report
 from hico_eval.cli.scores import FOLDERS, LabelOptions, ResultFile, require_result_output, show
 from hico_eval.cli.shell import SOME_VIDEOS_FAILED, JsonFlag, new_app, run
 from hico_eval.cli.training import (
@@ -147,7 +148,7 @@ def finetune(
     return SOME_VIDEOS_FAILED if result.details["left_out"] else 0
 
 
-for command in (localize, propose, proposals):
+for command in (localize, propose, proposals, report, explain):
     app.command(command)
 
 

@@ -21,9 +21,6 @@ ResultFile = Annotated[
 LabelOptions = Annotated[Labels, Parameter(name="*", group="Labels")]
 FOLDERS = Labels()
 
-_TITLES = {"map": "mAP", "top1": "top-1", "top5": "top-5", "mean_class": "class mean", "auc": "AUC"}
-_PREFIXES = {"recall": "R@", "ar": "AR@", "map": "mAP "}
-
 
 def require_result_output(path: Path | None) -> None:
     def is_result(path: Path) -> bool:
@@ -44,6 +41,8 @@ def show(found: Sequence[Result], *, as_json: bool, output: Path | None = None) 
         return
     from rich.table import Table
 
+    from hico_eval.metrics.result import score_title
+
     columns = [(str(result.details.get("store", "score")), result) for result in found]
     if len(found) == 1 and found[0].splits:
         columns = [*((f"split {name}", split) for name, split in found[0].splits.items()), ("mean", found[0])]
@@ -51,7 +50,7 @@ def show(found: Sequence[Result], *, as_json: bool, output: Path | None = None) 
     table = Table("", *(printable(title) for title, _ in columns), *["difference"] * len(differences), box=None)
     for name in found[0].scores:
         cells = [_cell(result, name, "") for _, result in columns]
-        table.add_row(_title(name), *cells, *(_cell(difference, name, "+") for difference in differences))
+        table.add_row(score_title(name), *cells, *(_cell(difference, name, "+") for difference in differences))
     results.print(table, soft_wrap=False)
     notes = [
         "Percent, with 95% intervals." + (" * marks a difference whose interval leaves out 0." * bool(differences))
@@ -76,11 +75,6 @@ def _as_json(found: Sequence[Result], predictions: bool) -> dict[str, Any]:
             for result in found[1:]
         ],
     }
-
-
-def _title(name: str) -> str:
-    outer, _, inner = name.partition("/")
-    return _PREFIXES[outer] + inner if inner else _TITLES.get(name, name)
 
 
 def _cell(result: Result, name: str, sign: str) -> str:

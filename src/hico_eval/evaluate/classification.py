@@ -19,7 +19,13 @@ def classes_of(examples: Examples) -> list[str]:
 
 
 def score_classifier(
-    protocol: str, chances: NDArray[np.floating], classes: list[str], test: Examples, details: dict[str, Any]
+    protocol: str,
+    chances: NDArray[np.floating],
+    classes: list[str],
+    test: Examples,
+    details: dict[str, Any],
+    *,
+    against_each_other: bool = False,
 ) -> Result:
     """`chances` is `[test videos, classes]`. A class with no chance at all is not among the top five."""
     truths = test.numbers(classes)
@@ -31,6 +37,7 @@ def score_classifier(
         test.labels,
         test.groups,
         class_means={"mean_class": "top1"},
+        against_each_other=against_each_other,
         details={**details, "test": len(test), "classes": len(classes)},
         predictions=[
             {"video": video_id, "label": label, "predicted": classes[guess], "confidence": confidence}

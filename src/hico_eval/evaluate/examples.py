@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hico_eval.datasets.matching import LabelledVideos, match_labels
+from hico_eval.datasets.matching import LabelledVideos, MatchedSplit, match_labels
 from hico_eval.datasets.names import group_of
 from hico_eval.datasets.splits import Labels
 from hico_eval.errors import StoreError, UsageError, name_some
@@ -62,20 +62,21 @@ def evaluate_stores(evaluator: Evaluator, stores: Sequence[str | Path | Store], 
     with ExitStack() as stack:
         opened = [store if isinstance(store, Store) else stack.enter_context(open_store(store)) for store in stores]
         for store in opened:
-            if not store:
-                raise StoreError(f"{store.path} holds no features. See why with: hico-store info {store.path}")
+            store.require_features()
         splits = match_labels(labels, opened)
-        results = []
-        for number, store in enumerate(opened):
-            by_split = {}
-            for split in splits:
-                test = _examples(store, split.test, number) if split.test else None
-                result = evaluator(_examples(store, split.train, number), test)
-                facts: dict[str, Any] = {"coverage": split.coverage, "missing": split.missing}
-                facts |= {"store": str(store.path), "failed_in_store": len(store.failures), "recipe": store.recipe}
-                by_split[split.name] = replace(result, details=result.details | facts)
-            results.append(mean_of_splits(by_split))
-        return results
+        return [evaluate_splits(evaluator, store, splits, number) for number, store in enumerate(opened)]
+
+
+def evaluate_splits(evaluator: Evaluator, store: Store, splits: Sequence[MatchedSplit], number: int) -> Result:
+    """`number` is the store's place among those that the splits were matched to."""
+    by_split = {}
+    for split in splits:
+        test = _examples(store, split.test, number) if split.test else None
+        result = evaluator(_examples(store, split.train, number), test)
+        facts: dict[str, Any] = {"coverage": split.coverage, "missing": split.missing}
+        facts |= {"store": str(store.path), "failed_in_store": len(store.failures), "recipe": store.recipe}
+        by_split[split.name] = replace(result, details=result.details | facts)
+    return mean_of_splits(by_split)
 
 
 def _examples(store: Store, videos: LabelledVideos, number: int) -> Examples:

@@ -26,4 +26,5 @@ def evaluate_knn(train: Examples, test: Examples | None = None, *, k: int = 20, 
     weights = np.exp((cosines - cosines[:, :1]) / temperature)
     np.add.at(votes, (np.arange(len(votes))[:, None], train.numbers(classes)[neighbours]), weights)
     details = {"train": len(train), "settings": {"k": neighbours.shape[1], "temperature": temperature}}
-    return score_classifier("knn", votes / votes.sum(axis=1, keepdims=True), classes, test or train, details)
+    votes /= votes.sum(axis=1, keepdims=True)
+    return score_classifier("knn", votes, classes, test or train, details, against_each_other=test is None)

@@ -55,7 +55,9 @@ def evaluate_linear(train: Examples, test: Examples | None = None) -> Result:
         rest = np.flatnonzero(folds != fold)
         probe = train_probe(train.vectors[rest], labels[rest], [groups[row] for row in rest], len(classes))
         chances[folds == fold] = probe.predict(train.vectors[folds == fold])
-    return score_classifier("linear", chances, classes, train, {"folds": len(np.unique(folds))})
+    return score_classifier(
+        "linear", chances, classes, train, {"folds": len(np.unique(folds))}, against_each_other=True
+    )
 
 
 def train_probe(vectors: Matrix, labels: NDArray[np.int64], groups: Sequence[str], classes: int) -> Probe:

@@ -54,6 +54,7 @@ def evaluate_retrieval(gallery: Examples, queries: Examples | None = None) -> Re
         {**{f"recall/{k}": hits[:, :k].any(axis=1) for k in KS}, "map": np.array(precisions)},
         queries.labels,
         queries.groups,
+        against_each_other=own_rows is not None,
         details={"queries": len(queries), "gallery": size, "classes": len(classes)},
         predictions=[
             {

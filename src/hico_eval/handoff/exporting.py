@@ -45,8 +45,7 @@ def export_features(
     folder = folder.resolve()
     _refuse_foreign(folder)
     with open_store(path) as store:
-        if not store:
-            raise StoreError(f"{path} holds no features. See why with: hico-store info {path}")
+        store.require_features()
         annotated, missing = match_videos(annotations, store, allow_missing=allow_missing)
         mistimed = mistimed_videos(annotated, store.durations())
         names = _file_names(store, annotated, kind)

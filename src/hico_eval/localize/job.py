@@ -51,13 +51,12 @@ def localize(
         shared = set.intersection(*({video.name for video in by_id.values()} for by_id, _ in matches))
         missing = sorted({name for _, names in matches for name in names})
         team, results = stack.enter_context(join_team(resources.device)), []
-        for number, (store, (by_id, _)) in enumerate(zip(opened, matches, strict=True), start=1):
+        for store, (by_id, _), run_folder in zip(opened, matches, run_folders(folder, len(opened)), strict=True):
             ids = {video.name: video_id for video_id, video in by_id.items()}
             parts = [{ids[video.name]: video for video in part if video.name in shared} for part in (training, tested)]
             if not all(any(video.segments for video in part.values()) for part in parts):
                 raise LabelError(f"{store.path} has none of the training videos, or none of the test videos.")
             mistimed = mistimed_videos(parts[0] | parts[1], store.durations())
-            run_folder = folder / str(number) if len(opened) > 1 else folder
             localizer = _train(store, parts[0], recipe, run_folder, team, resources, watch)
             result = _test(localizer, store, parts[1], thresholds, run_folder, team, resources, watch)
             facts = {
@@ -73,6 +72,10 @@ def localize(
             }
             results.append(replace(result, protocol="localize", details=result.details | facts))
         return results
+
+
+def run_folders(folder: Path, count: int) -> list[Path]:
+    return [folder] if count == 1 else [folder / str(number + 1) for number in range(count)]
 
 
 def propose(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from hico_eval.errors import UsageError
 
 RESAMPLES = 1000
+_TITLES = {"map": "mAP", "top1": "top-1", "top5": "top-5", "mean_class": "class mean", "auc": "AUC"}
+_PREFIXES = {"recall": "R@", "ar": "AR@", "map": "mAP "}
 Values = NDArray[np.floating[Any]]
 
 
@@ -27,7 +30,7 @@ class Result:
     splits: dict[str, Result] = field(default_factory=dict, repr=False)
     """The results that this one is the mean of."""
 
-    @property
+    @cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
         """95% intervals."""
         bounds = {name: np.percentile(values, [2.5, 97.5]) for name, values in self.resampled.items()}
@@ -62,6 +65,11 @@ class Result:
         }
 
 
+def score_title(name: str) -> str:
+    outer, _, inner = name.partition("/")
+    return _PREFIXES[outer] + inner if inner else _TITLES.get(name, name)
+
+
 def mean_of_splits(splits: dict[str, Result]) -> Result:
     first = next(iter(splits.values()))
     if len(splits) == 1:
@@ -90,11 +98,13 @@ def summarise(
     groups: Sequence[str],
     *,
     class_means: Mapping[str, str] = {},
+    against_each_other: bool = False,
     **fields: Any,
 ) -> Result:
     """Turn each video's values, from 0 to 1, into scores. Whole groups are resampled, as their videos are alike.
 
-    `class_means` names further scores, each the mean over classes of one of `per_video`.
+    `class_means` names further scores, each the mean over classes of one of `per_video`. Videos that are scored
+    `against_each_other` also move each other's values, which resampling the values alone would miss.
     """
     classes, class_of = np.unique(labels, return_inverse=True)
     group_of = _numbered(groups)
@@ -112,6 +122,9 @@ def summarise(
         str(label): {"videos": int(members[at]), **_nested({name: float(v[at]) for name, v in by_class.items()})}
         for at, label in enumerate(classes)
     }
+    for name in resampled if against_each_other else ():
+        # In mAP, a mean over pairs, a video's two parts add up. Elsewhere they are taken as independent.
+        resampled[name] = scores[name] + (2 if name == "map" else 2**0.5) * (resampled[name] - scores[name])
     resampled = {name: np.clip(value.astype(np.float64), 0, 100) for name, value in resampled.items()}
     return Result(protocol=protocol, scores=scores, resampled=resampled, per_class=per_class, **fields)
 

@@ -3,7 +3,7 @@
 import json
 import pickle
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ class Checkpoint:
     weights: dict[str, Tensor]
     """Under `backbone.` and `head.`, as in the official files."""
     path: Path
+    recipe: dict[str, Any] = field(default_factory=dict)
+    classes: list[str] = field(default_factory=list)
 
     def encoder(self, clip: ClipSpec | None = None) -> Encoder:
         encoder = Encoder(EncoderSpec(**{**vars(self.spec), "clip": clip or self.spec.clip}))
@@ -69,7 +71,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
     try:
         if "format_version" in content:
             settings = {key: content[key] for key in ("backbone", "bn_eps", "mean", "std")}
-            return Checkpoint(EncoderSpec(clip=ClipSpec(**content["clip"]), **settings), weights, path)
+            spec = EncoderSpec(clip=ClipSpec(**content["clip"]), **settings)
+            return Checkpoint(spec, weights, path, content.get("recipe", {}), content.get("classes", []))
         # S3D-G's files hold each tensor a second time, under the name of its stage.
         weights = {key: value for key, value in weights.items() if not key.startswith("backbone.block")}
         return Checkpoint(_official_spec(json.loads(content.get("cfg", "{}")), weights), weights, path)

@@ -68,8 +68,14 @@ class Encoder(nn.Module):
         return self.encode(clips)
 
     def encode(self, clips: Tensor) -> Tensor:
-        features: Tensor = self.backbone((clips.to(self.scale.dtype) * self.scale + self.shift).permute(0, 4, 1, 2, 3))
+        features: Tensor = self.backbone(self._normalised(clips))
         return features
+
+    def last_map(self, clips: Tensor) -> Tensor:
+        return self.backbone.last_map(self._normalised(clips))
+
+    def _normalised(self, clips: Tensor) -> Tensor:
+        return (clips.to(self.scale.dtype) * self.scale + self.shift).permute(0, 4, 1, 2, 3)
 
 
 def untrained_encoder(spec: EncoderSpec, seed: int) -> Encoder:

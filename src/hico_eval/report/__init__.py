@@ -1,0 +1,1 @@
+"""One HTML file that says which features are better, and why."""

@@ -11,6 +11,10 @@ from hico_eval.store.reader import Store
 _MOST_PAIRS = 1_000_000
 
 
+class TooManyTwins(HicoError):
+    """More pairs than anyone could look through."""
+
+
 class Twins(NamedTuple):
     first: str
     second: str
@@ -40,5 +44,7 @@ def find_duplicates(store: Store, least: float, between: tuple[list[str], list[s
             likeness = min(1.0, 1 + 2 * float(products[row, column]) / typical)
             pairs.append(Twins(names[first + row], names[offset + column], likeness))
         if len(pairs) > _MOST_PAIRS:
-            raise HicoError(f"Over {_MOST_PAIRS:,} pairs are that alike. Raise --likeness, or check for blank videos.")
+            raise TooManyTwins(
+                f"Over {_MOST_PAIRS:,} pairs are that alike. Raise --likeness, or check for blank videos."
+            )
     return sorted(pairs, key=lambda pair: -pair.likeness)

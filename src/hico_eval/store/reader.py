@@ -152,6 +152,10 @@ class Store(Mapping[str, Clips]):
                 return None if self._lenient else self.require_whole()
         raise self._unsettled()
 
+    def require_features(self) -> None:
+        if not self:
+            raise StoreError(f"{self.path} holds no features. See why with: hico-store info {self.path}")
+
     def require_whole(self) -> None:
         for why, videos in self.losses.values():
             if videos != {}:

@@ -8,16 +8,28 @@ import numpy as np
 
 from hico_eval.objects import Place, on_this_machine
 from hico_eval.video import Crop
-from hico_eval.video.picture import centre_of
+from hico_eval.video.index import Seconds
+from hico_eval.video.picture import Picture, centre_of
 from hico_eval.video.reader import VideoReader
 
 _EXCERPT_FPS = 25
 
 
+def duration_of(path: Place) -> float:
+    with on_this_machine(path) as file, VideoReader(file) as reader:
+        return reader.index.duration_s
+
+
+def pictures_at(path: Place, times: Seconds, crop: Crop) -> Picture:
+    """The shape of `times`, and then a picture's."""
+    with on_this_machine(path) as file, VideoReader(file) as reader:
+        pictures = np.stack(reader.read(times.ravel(), crop))
+    return pictures.reshape(*times.shape, *pictures.shape[1:])
+
+
 def thumbnail(path: Place, time_s: float, height: int = 144) -> bytes:
     """A JPEG of the picture's centre, at most 4:3."""
-    with on_this_machine(path) as file, VideoReader(file) as reader:
-        (picture,) = reader.read(np.array([time_s]), Crop(height, height, height * 4 // 3))
+    picture = pictures_at(path, np.array(time_s), Crop(height, height, height * 4 // 3))
     encoder = av.CodecContext.create("mjpeg", "w")
     assert isinstance(encoder, av.VideoCodecContext)
     encoder.height, encoder.width = picture.shape[:2]
