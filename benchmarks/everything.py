@@ -142,11 +142,10 @@ def stores():
 
 def annotated_store(count):
     ids, random = [f"c0/{number}.mp4" for number in range(count)], np.random.default_rng(0)
-    rows = [
-        f"{number},{random.integers(20)},{start:.1f},{start + random.uniform(6, 20):.1f},{'train' if number % 4 else 'val'}"
-        for number in range(count)
-        for start in random.uniform(0, 40, 2)
+    segments = [
+        (number, start, start + random.uniform(6, 20)) for number in range(count) for start in random.uniform(0, 40, 2)
     ]
+    rows = [f"{n},{random.integers(20)},{start},{end},{'train' if n % 4 else 'val'}" for n, start, end in segments]
     (WORK / f"timed-{count}.csv").write_text("\n".join(["video,label,start,end,subset", *rows]))
     return made(f"timed-{count}.h5", lambda path: generated_store(path, ids, 60, 4096))
 
