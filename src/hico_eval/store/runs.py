@@ -55,7 +55,7 @@ class RunNotes:
         note.done, note.ended, note.noted_at = self._done_before + done, ended, time.time()
         note.videos_per_s = done / max(time.monotonic() - self._began, 1e-3)
         with suppress(OSError, StorageError):
-            if note.shards == 1 and note.state == "finished":
+            if (note.shards == 1 and note.state == "finished") or (note.state == "stopped" and not note.done):
                 self._file.unlink(missing_ok=True)
             else:
                 write_whole(self._file, json.dumps(asdict(note)).encode())
