@@ -104,10 +104,11 @@ def salads():
 
 
 def from_pixels():
-    """Needs `hico` to have run."""
-    model, store = WORK / "hico-small.onnx", WORK / "dense.h5"
-    timed("hico-extract", "--model", model, *ucf101()[0], "--stride", 0.2, "-o", store)
-    localized("UCF101's segments", store, reference_data() / "ucf101/segments.csv", "-o", WORK / "bmn-ucf101")
+    store = WORK / "dense.h5"
+    timed("hico-extract", "--model", "timm:resnet18.a1_in1k", *ucf101()[0], "--stride", 0.25, "-o", store)
+    localized(
+        "UCF101's segments, on ResNet-18", store, reference_data() / "ucf101/segments.csv", "-o", WORK / "bmn-ucf101"
+    )
 
 
 if __name__ == "__main__":

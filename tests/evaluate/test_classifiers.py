@@ -26,10 +26,19 @@ def test_the_solver_finds_scikit_learns_optimum_at_every_strength(count, width):
     features[:, 1:] += 2 * features[:, :1]
     basis, strengths = Basis.of(features), (1.0, 0.03, 0.001)
     inputs, standard = basis.apply(features), StandardScaler().fit_transform(features.astype(np.float64))
-    found = fit(inputs, basis.variances, labels, [np.zeros((8, inputs.shape[1]), np.float32)] * 3, strengths, 1e-6)
+    found = fit(inputs, basis.variances, labels, np.zeros((8, inputs.shape[1]), np.float32), strengths, 1e-6)
     for strength, weights in zip(strengths, found, strict=True):
         peer = LogisticRegression(alpha=strength * count, tol=1e-9, max_iter=10_000).fit(standard, labels)
         assert np.abs(probabilities(inputs, weights) - peer.predict_proba(standard)).max() < 0.01
+
+
+def test_weak_strengths_stay_near_their_optimum_when_many_classes_separate():
+    (features, labels), (tested, truth) = blobs(270, 400, 150), blobs(150, 400, 150, seed=1)
+    inputs, start = (basis := Basis.of(features)).apply(features), np.zeros((150, 270), np.float32)
+    rough, exact = (fit(inputs, basis.variances, labels, start, STRENGTHS, tolerance) for tolerance in (1e-2, 1e-5))
+    for pair in zip(rough, exact, strict=True):
+        losses = [-np.log(probabilities(basis.apply(tested), weights)[range(150), truth]).mean() for weights in pair]
+        assert losses[0] == pytest.approx(losses[1], rel=0.1)
 
 
 def test_the_probe_is_within_a_point_of_tuned_scikit_learn():

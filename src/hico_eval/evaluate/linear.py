@@ -64,8 +64,13 @@ def train_probe(vectors: Matrix, labels: NDArray[np.int64], groups: Sequence[str
     """Choose a strength on held-out groups, then fit on everything. Small sets hold out each fold in turn."""
     basis = Basis.of(vectors)
     inputs, folds = basis.apply(vectors), assign_folds(labels, groups)
-    weights = [np.zeros((classes, inputs.shape[1]), np.float32)] * len(STRENGTHS)
-    untrained, hits, losses, held_out = weights, np.zeros(len(STRENGTHS)), np.zeros(len(STRENGTHS)), 0
+    untrained = np.zeros((classes, inputs.shape[1]), np.float32)
+    weights, hits, losses, held_out = (
+        [untrained] * len(STRENGTHS),
+        np.zeros(len(STRENGTHS)),
+        np.zeros(len(STRENGTHS)),
+        0,
+    )
     for fold in np.unique(folds[folds >= 0]):
         held = folds == fold
         weights = fit(inputs[~held], basis.variances, labels[~held], untrained, STRENGTHS, _CHOOSING_TOLERANCE)
@@ -77,7 +82,7 @@ def train_probe(vectors: Matrix, labels: NDArray[np.int64], groups: Sequence[str
         if (held_out := held_out + len(truth)) >= _ENOUGH_HELD_OUT:
             break
     best = int(np.lexsort((losses, -hits))[0]) if held_out else _UNCHOSEN
-    (final,) = fit(inputs, basis.variances, labels, [weights[best]], [STRENGTHS[best]], _FINAL_TOLERANCE)
+    (final,) = fit(inputs, basis.variances, labels, weights[best], [STRENGTHS[best]], _FINAL_TOLERANCE)
     return Probe(basis, final, STRENGTHS[best], held_out)
 
 

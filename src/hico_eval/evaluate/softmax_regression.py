@@ -1,12 +1,14 @@
 """Multinomial logistic regression for several regularisation strengths at once, in NumPy.
 
 The features are turned to their principal axes, where the curvature is nearly diagonal, so that L-BFGS needs tens
-of steps and not hundreds. All strengths share each pass over the features.
+of steps and not hundreds. Neighbouring strengths share each pass over the features, and start where the stronger
+ones ended: from zero, a weak strength overshoots on classes that separate, and takes many times the steps.
 """
 
 from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +19,8 @@ Matrix = NDArray[np.float32]
 _MOST_PASSES = 300
 _HISTORY = 8
 _BLOCK_ROWS = 2048
-_MOST_WEIGHTS_TOGETHER = 2**23
+_MOST_TOGETHER, _MOST_WEIGHTS_TOGETHER = 2, 2**20
+_LEAST_VARIANCE = 1e-6
 _LEAST_LOGIT = -30.0  # Smaller probabilities become denormal numbers, which are very slow.
 
 
@@ -38,13 +41,14 @@ class Basis:
         deviation[deviation <= 1e-6 * np.abs(mean)] = np.inf  # What varies only by rounding is constant.
         centre, deviation = mean.astype(np.float32), deviation.astype(np.float32)
         if len(vectors) < vectors.shape[1]:
-            _, lengths, rows = np.linalg.svd((vectors - centre) / deviation, full_matrices=False)
-            variances, axes = lengths**2 / len(vectors), rows.T
+            few = (vectors - centre) / deviation
+            variances, mixes = np.linalg.eigh(few.astype(np.float64) @ few.T / len(few))
+            axes = (few.T @ (mixes / np.sqrt(len(few) * np.maximum(variances, _LEAST_VARIANCE)))).astype(np.float32)
         else:
             standard = ((block - centre) / deviation for block in blocks)
             variances, axes = np.linalg.eigh(sum(block.T @ block for block in standard) / np.float32(len(vectors)))
-        kept = variances > 1e-6
-        return cls(centre, deviation, axes[:, kept], np.append(variances[kept], np.float32(1)))
+        kept = variances > _LEAST_VARIANCE
+        return cls(centre, deviation, axes[:, kept], np.append(variances[kept], 1).astype(np.float32))
 
     def apply(self, vectors: Matrix) -> Matrix:
         turned = np.ones((len(vectors), len(self.variances)), np.float32)
@@ -65,19 +69,18 @@ def fit(
     inputs: Matrix,
     variances: Matrix,
     labels: NDArray[np.int64],
-    starts: Sequence[Matrix],
+    start: Matrix,
     strengths: Sequence[float],
     tolerance: float,
 ) -> list[Matrix]:
     """For each strength, the weights `[classes, columns]` that minimise mean log loss + strength / 2 * |weights|^2.
 
-    `inputs` come from `Basis.apply`. A search ends when it expects to gain under `tolerance` of its loss.
+    `inputs` come from `Basis.apply`, and `strengths` fall. A search ends when it expects to gain under `tolerance` of its loss.
     """
-    weights = list(starts)
-    together = max(1, _MOST_WEIGHTS_TOGETHER // starts[0].size)
-    for first in range(0, len(starts), together):
-        numbers = range(len(starts))[first : first + together]
-        searches = {at: _search(starts[at], variances, strengths[at], tolerance) for at in numbers}
+    weights = [start] * len(strengths)
+    together = min(max(1, _MOST_WEIGHTS_TOGETHER // start.size), _MOST_TOGETHER)
+    for numbers in batched(range(len(strengths)), together, strict=False):
+        searches = {at: _search(start, variances, strengths[at], tolerance) for at in numbers}
         trials = {at: next(search) for at, search in searches.items()}
         while trials:
             for at, slope in zip(list(trials), _slopes(inputs, labels, np.stack(list(trials.values()))), strict=True):
@@ -86,6 +89,7 @@ def fit(
                 except StopIteration as found:
                     weights[at] = found.value
                     del trials[at]
+        start = weights[numbers[-1]]
     return weights
 
 
