@@ -11,27 +11,31 @@ from extraction import model, ucf101
 from harness import footage, fresh, made, main, report, seconds_of, timed
 
 import hico_eval
+from hico_eval.machine import usable_cores
 
 _MOST_LINKS = 50_000  # File systems limit them.
 
 
-def tiny_model():
+def tiny_model(frames=1, fps=1, resize=16, size=16):
     """It costs almost nothing, so that all else shows. Its features are 1,024 wide."""
 
     def make(path):
-        graph = onnx.parser.parse_model("""
+        graph = onnx.parser.parse_model(f"""
             <ir_version: 8, opset_import: ["": 17]>
-            tiny (uint8[N, 1, 16, 16, 3] clips) => (float[N, 1024] features) {
-                real = Cast <to = 1> (clips)
+            tiny (uint8[N, {frames}, {size}, {size}, 3] clips) => (float[N, 1024] features)
+            <int64[4] first = {{0, 0, 0, 0}}, int64[4] last = {{1000, 1, 16, 16}}> {{
+                corner = Slice(clips, first, last)
+                real = Cast <to = 1> (corner)
                 flat = Flatten(real)
                 features = MatMul(flat, weights)
-            }""")
+            }}""")
         weights = np.random.default_rng(0).standard_normal((768, 1024), np.float32)
         graph.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
-        onnx.helper.set_model_props(graph, {"hico.clip": '{"frames": 1, "fps": 1, "resize": 16, "size": 16}'})
+        clip = {"frames": frames, "fps": fps, "resize": resize, "size": size}
+        onnx.helper.set_model_props(graph, {"hico.clip": json.dumps(clip)})
         onnx.save(graph, path)
 
-    return made("tiny.onnx", make)
+    return made(f"tiny-{frames}-{size}.onnx", make)
 
 
 def tiny_videos(count):
@@ -63,6 +67,20 @@ def hundred_thousand():
         reading = "import sys, hico_eval; hico_eval.open_store(sys.argv[1])['class 7/video_050007.mp4']"
         seconds = timed("python", "-c", reading, store).seconds
         report("  starting Python, opening it and reading one video", seconds, "s", at_most=1)
+
+
+def decoding():
+    """What one core can feed to a model: ten of S3D-G's clips from each ten-second H.264 video."""
+    for size, count in (("320:240", 200), ("1280:720", 40), ("1920:1080", 20)):
+        video, folder = footage(f"10s-{size[-3:]}.mp4", 10, size), fresh("alike")
+        folder.mkdir()
+        for number in range(count):
+            os.link(video, folder / f"{number}.mp4")
+        options = ("--videos", folder, "--clips", 10, "-o", store := fresh("decoded.h5"))
+        timed("hico-extract", "--model", tiny_model(16, 7.5, 128, 112), *options)
+        rate = hico_eval.open_store(store).recipe["notes"]["clips_per_s"] / usable_cores()
+        report(f"decoding {size}, for each core", rate, "clips/s")
+    report("the store", store.stat().st_size / count / 1000, "kB a video")
 
 
 def ray():
@@ -108,4 +126,4 @@ def largest():
 
 
 if __name__ == "__main__":
-    main(__doc__, hundred_thousand, ray, merge, largest)
+    main(__doc__, hundred_thousand, decoding, ray, merge, largest)
