@@ -75,7 +75,8 @@ def fit(
 ) -> list[Matrix]:
     """For each strength, the weights `[classes, columns]` that minimise mean log loss + strength / 2 * |weights|^2.
 
-    `inputs` come from `Basis.apply`, and `strengths` fall. A search ends when it expects to gain under `tolerance` of its loss.
+    `inputs` come from `Basis.apply`, and `strengths` fall. A search ends when it expects to gain under `tolerance`
+    of its loss.
     """
     weights = [start] * len(strengths)
     together = min(max(1, _MOST_WEIGHTS_TOGETHER // start.size), _MOST_TOGETHER)
