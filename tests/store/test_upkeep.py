@@ -1,4 +1,7 @@
+import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +10,7 @@ from support.stores import RECIPE, clips_of, save_store
 
 from hico_eval import open_store
 from hico_eval.errors import StoreError
-from hico_eval.store.layout import Entry, Source
+from hico_eval.store.layout import Entry, Source, store_place
 from hico_eval.store.rewriting import add_part
 from hico_eval.store.upkeep import compact_store, merge_stores, remove_videos
 from hico_eval.store.writer import write_store
@@ -21,6 +24,30 @@ def stored(path, video_id, value, source):
 
 def values(path):
     return {video_id: found[0].item() for video_id, found in plain_contents(path).items()}
+
+
+def test_writers_that_end_in_step_leave_each_video_once(tmp_path):
+    def write(folder, number, together):
+        with write_store(folder, RECIPE) as writer:
+            for video in (0, number):
+                writer.add(str(video), clips_of([video]), Source())
+            writer.commit()
+            together.wait(60)
+
+    for folder in (tmp_path / str(trial) for trial in range(8)):
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(write, [folder] * 4, range(1, 5), [threading.Barrier(4)] * 4))
+        assert values(folder) == {str(video): video for video in range(5)}
+
+
+def test_a_folder_that_another_run_makes_at_that_moment_is_still_a_folder(tmp_path, monkeypatch):
+    def look_and_be_overtaken(path, look=Path.is_dir):
+        found = look(path)
+        os.makedirs(path, exist_ok=True)  # noqa: PTH103
+        return found
+
+    monkeypatch.setattr(Path, "is_dir", look_and_be_overtaken)
+    assert store_place(tmp_path / "shards") == (tmp_path / "shards", True)
 
 
 @pytest.mark.parametrize("name", ["all.h5", "all"])

@@ -92,8 +92,9 @@ def store_place(path: str | Place) -> tuple[Place, bool]:
     if isinstance(store, ObjectPath):
         return store, is_folder(store)
     store = store.resolve() if store.is_symlink() else store
-    folder = store.is_dir() or str(path).endswith(("/", os.sep)) or not (store.suffix or store.exists())
-    if not folder and store.suffix.lower() not in FILE_SUFFIXES and not store.exists():
+    existed = store.exists()  # Asked once, and first: a run that starts with this one may be making the folder.
+    folder = store.is_dir() or str(path).endswith(("/", os.sep)) or not (store.suffix or existed)
+    if not folder and store.suffix.lower() not in FILE_SUFFIXES and not existed:
         raise UsageError(f"A store is NAME.h5 for one file or NAME/ for a folder, not {path}.")
     return store, folder
 

@@ -1,5 +1,7 @@
 """Put what some files hold into fewer. The old ones go only when the new ones are whole, so readers lose nothing."""
 
+import math
+import random
 import time
 import uuid
 from collections import Counter
@@ -18,6 +20,7 @@ from hico_eval.store.receipts import retire, write_receipt
 
 LARGEST_PART_BYTES = 2**30
 ABANDONED_AFTER_S = 24 * 3600
+_MOST_SETTLING = 20
 _CLAIM = ".merging-"
 
 Watch = Callable[[int, int], None]
@@ -95,11 +98,29 @@ def rewrite(
         return made
 
 
-def files_with_rivals(store: Store) -> set[Place]:
+def settle(store: Store, files: Collection[Place] = (), recipe: Recipe | None = None) -> None:
+    """Join `files`, and leave each of a folder store's videos in it once. Later entries are their writers' to settle.
+
+    Writers that do this together each make a copy, so they try again after random and growing pauses.
+    """
+    until_ns = max((entry.written_ns for part in store.parts for entry in part.entries), default=0)
+    for attempt in range(1, _MOST_SETTLING):
+        rivals, began = files_with_rivals(store, until_ns), time.monotonic()
+        if len(files) < 2 and not rivals:
+            return
+        rewrite(store, {*files, *rivals}, recipe)
+        files = ()
+        store.refresh()
+        if files_with_rivals(store, until_ns):
+            time.sleep(random.SystemRandom().uniform(0, (time.monotonic() - began) * min(2**attempt, 16)))
+            store.refresh()
+
+
+def files_with_rivals(store: Store, until_ns: float = math.inf) -> set[Place]:
     """The files that hold an entry that has been replaced, and those that hold what replaced it."""
     if sum(len(part.entries) for part in store.parts) == len(store):
         return set()
-    counts = Counter(entry.video_id for part in store.parts for entry in part.entries)
+    counts = Counter(entry.video_id for part in store.parts for entry in part.entries if entry.written_ns <= until_ns)
     return files_with(store, {video_id for video_id, count in counts.items() if count > 1 or video_id not in store})
 
 

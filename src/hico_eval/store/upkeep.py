@@ -18,6 +18,7 @@ from hico_eval.store.rewriting import (
     files_with,
     files_with_rivals,
     rewrite,
+    settle,
     unwatched,
 )
 from hico_eval.store.writer import changing, explained
@@ -100,7 +101,7 @@ def _add_to_folder(both: Store, target: Store, watch: Watch) -> None:
     copy_to_parts(both, ids, failures, target.path, both.recipe, watch)
     if target.parts:
         target.refresh()
-        rewrite(target, files_with_rivals(target))
+        settle(target)
 
 
 def _require_alike(stores: Sequence[Store]) -> None:

@@ -28,7 +28,7 @@ from hico_eval.store.layout import (
 )
 from hico_eval.store.part import Damaged, Part
 from hico_eval.store.reader import Store
-from hico_eval.store.rewriting import ABANDONED_AFTER_S, add_part, files_with_rivals, rewrite
+from hico_eval.store.rewriting import ABANDONED_AFTER_S, add_part, rewrite, settle
 
 COMMIT_EVERY_S = 2.0
 OTHER_RECIPE = "Use the same model and settings, or a new store."
@@ -160,14 +160,7 @@ class StoreWriter:
                     rewrite(store, files, self._recipe, whole=True)
                 return
             damage.add_missing_receipts(store)
-            own = {file for generation in self._generations for file in generation}
-            for _ in range(3):  # Writers that end together can each make a copy.
-                rivals = files_with_rivals(store)
-                if len(own) < 2 and not rivals:
-                    return
-                rewrite(store, own | rivals, self._recipe)
-                own = set()
-                store.refresh()
+            settle(store, {file for generation in self._generations for file in generation}, self._recipe)
 
     def _yield_to_other_recipe(self, own: Place) -> None:
         """Runs that began together in an empty folder could not check each other's settings then."""
