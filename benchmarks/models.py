@@ -22,7 +22,7 @@ def measure(name, source, clips, precisions=("fp32", "half", "int8")):
         try:
             run = timed("hico-extract", "--model", model, *options)
         except SystemExit as failure:
-            if "is refused" not in str(failure):
+            if "is refused" not in str(failure) and "This CPU has no" not in str(failure):
                 raise
             print(failure)
             report(f"{name}, {precision}: runs that passed their check", 0, at_least=1)
@@ -45,8 +45,8 @@ def measure(name, source, clips, precisions=("fp32", "half", "int8")):
 
 
 def s3dg():
-    half = measure("s3dg", "random:s3dg", 10)["half"]
-    for style, target in (("usual", 9), ("tuned-bf16", 2)):
+    half = measure("s3dg", "random:s3dg", 10).get("half")
+    for style, target in (("usual", 9), ("tuned-bf16", 2)) if half else ():
         rate = torch_rate("s3dg", style, 10)
         report(f"S3D-G half against torch, {style}, at {rate:.1f} clips/s", half / rate, "x", at_least=target)
 
