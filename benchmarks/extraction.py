@@ -1,14 +1,13 @@
 """Extraction with S3D-G at 16 x 112 x 112 in fp32, beside torch, on UCF101's videos and on harder ones."""
 
 import json
-import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from harness import WORK, command, footage, fresh, made, main, reference_data, report, seconds_of, timed
+from harness import WORK, command, copies, footage, fresh, made, main, reference_data, report, seconds_of, timed
 
 import hico_eval
 from hico_eval.runtime.choice import choose_targets, load_runtime
@@ -82,17 +81,12 @@ def memory():
 
 
 def harder():
-    def copies(folder):
-        folder.mkdir()
-        for number in range(600):
-            os.link(footage("1s.mp4", 1, "320:240"), folder / f"{number}.mp4")
-
     full_hd = footage("1080p.mp4", 240, "1920:1080")
     report("one 4-minute 1080p H.264 video", extract(full_hd)[0], "clips/s")
     print(f"  ffmpeg's own decoding of it would allow {112 / decoding_seconds(full_hd):.1f} clips/s with no model")
     report("the same, a clip every 0.5 s", extract(full_hd, "--stride", 0.5)[0], "clips/s")
     report("320 x 240, a clip every 0.1 s", extract(footage("1min.mp4", 60, "320:240"), "--stride", 0.1)[0], "clips/s")
-    report("600 one-second videos", extract(made("seconds", copies))[0], "clips/s")
+    report("600 one-second videos", extract(copies(footage("1s.mp4", 1, "320:240"), 600))[0], "clips/s")
     with hico_eval.Extractor(model(), clips=10) as extractor:
         sample = sorted(ucf101().glob("*/*.avi"))[::9]
         extractor.extract(sample[0])

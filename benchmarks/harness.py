@@ -105,6 +105,17 @@ def footage(name, seconds, size, *options, unit_s=10):
     return made(name, repeat)
 
 
+def copies(video, count):
+    """A folder with this many of one video."""
+
+    def link(folder):
+        folder.mkdir()
+        for number in range(count):
+            os.link(video, folder / f"{number}.mp4")
+
+    return made(f"{video.stem}-x{count}", link)
+
+
 def fresh(name):
     """A path in the work folder with nothing at it."""
     for path in (WORK / name, WORK / f"{name}.parts"):

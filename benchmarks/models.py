@@ -45,8 +45,9 @@ def measure(name, source, clips, precisions=("fp32", "half", "int8")):
 
 
 def s3dg():
-    half = measure("s3dg", "random:s3dg", 10).get("half")
-    for style, target in (("usual", 9), ("tuned-bf16", 2)) if half else ():
+    if not (half := measure("s3dg", "random:s3dg", 10).get("half")):
+        return  # Already reported as missed.
+    for style, target in (("usual", 9), ("tuned-bf16", 2)):
         rate = torch_rate("s3dg", style, 10)
         report(f"S3D-G half against torch, {style}, at {rate:.1f} clips/s", half / rate, "x", at_least=target)
 

@@ -3,26 +3,29 @@
 import json
 import os
 import subprocess
+from dataclasses import asdict
 
 import numpy as np
 import onnx.parser
 from evaluation import generated_store
 from extraction import model, ucf101
-from harness import footage, fresh, made, main, report, seconds_of, timed
+from harness import copies, footage, fresh, made, main, report, seconds_of, timed
 
 import hico_eval
+from hico_eval.clips import ClipSpec
 from hico_eval.machine import usable_cores
 
 _MOST_LINKS = 50_000  # File systems limit them.
+_TINY_CLIP = ClipSpec(frames=1, fps=1, resize=16, size=16)
 
 
-def tiny_model(frames=1, fps=1, resize=16, size=16):
+def tiny_model(clip):
     """It costs almost nothing, so that all else shows. Its features are 1,024 wide."""
 
     def make(path):
         graph = onnx.parser.parse_model(f"""
             <ir_version: 8, opset_import: ["": 17]>
-            tiny (uint8[N, {frames}, {size}, {size}, 3] clips) => (float[N, 1024] features)
+            tiny (uint8[N, {clip.frames}, {clip.size}, {clip.size}, 3] clips) => (float[N, 1024] features)
             <int64[4] first = {{0, 0, 0, 0}}, int64[4] last = {{1000, 1, 16, 16}}> {{
                 corner = Slice(clips, first, last)
                 real = Cast <to = 1> (corner)
@@ -31,11 +34,10 @@ def tiny_model(frames=1, fps=1, resize=16, size=16):
             }}""")
         weights = np.random.default_rng(0).standard_normal((768, 1024), np.float32)
         graph.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
-        clip = {"frames": frames, "fps": fps, "resize": resize, "size": size}
-        onnx.helper.set_model_props(graph, {"hico.clip": json.dumps(clip)})
+        onnx.helper.set_model_props(graph, {"hico.clip": json.dumps(asdict(clip))})
         onnx.save(graph, path)
 
-    return made(f"tiny-{frames}-{size}.onnx", make)
+    return made(f"tiny-{clip.frames}-{clip.size}.onnx", make)
 
 
 def tiny_videos(count):
@@ -48,7 +50,7 @@ def tiny_videos(count):
 
 
 def extract(store, *videos):
-    return timed("hico-extract", "--model", tiny_model(), "--videos", *videos, "-o", store, "--json")
+    return timed("hico-extract", "--model", tiny_model(_TINY_CLIP), "--videos", *videos, "-o", store, "--json")
 
 
 def hundred_thousand():
@@ -72,12 +74,9 @@ def hundred_thousand():
 def decoding():
     """What one core can feed to a model: ten of S3D-G's clips from each ten-second H.264 video."""
     for size, count in (("320:240", 200), ("1280:720", 40), ("1920:1080", 20)):
-        video, folder = footage(f"10s-{size[-3:]}.mp4", 10, size), fresh("alike")
-        folder.mkdir()
-        for number in range(count):
-            os.link(video, folder / f"{number}.mp4")
+        folder = copies(footage(f"10s-{size[-3:]}.mp4", 10, size), count)
         options = ("--videos", folder, "--clips", 10, "-o", store := fresh("decoded.h5"))
-        timed("hico-extract", "--model", tiny_model(16, 7.5, 128, 112), *options)
+        timed("hico-extract", "--model", tiny_model(ClipSpec()), *options)
         rate = hico_eval.open_store(store).recipe["notes"]["clips_per_s"] / usable_cores()
         report(f"decoding {size}, for each core", rate, "clips/s")
     report("the store", store.stat().st_size / count / 1000, "kB a video")
